@@ -1,0 +1,1 @@
+//! The side that users see. It never opens a fabric library.

@@ -1,0 +1,8 @@
+//! The shared code of the `fabscope` and `fabscope-mpi` programs. It is not a stable API.
+//!
+//! `console` and `worker` do not import each other. Both import `model` and `stats`.
+
+pub mod console;
+pub mod model;
+pub mod stats;
+pub mod worker;

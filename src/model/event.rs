@@ -1,0 +1,135 @@
+//! The one stream that the live view, the table and the saved file all read.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::case::Backend;
+use super::fault::Fault;
+use super::result::{
+    Failure, Figures, LaunchFigure, PointStatus, RunResult, RunStatus, ValidationStatus,
+};
+use super::setup::Launch;
+
+/// `point` is a place in `RunResult::points`, and `launch` one in `RunResult::launches`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Event {
+    /// Ranks are being started.
+    Launching {
+        backend: Backend,
+        ranks: u32,
+    },
+    /// They are ready. This is the next entry of `RunResult::launches`.
+    Launched(Box<Launch>),
+    /// `provider` is the one in use, also where the profile left the choice open.
+    CaseStarted {
+        points: Range<usize>,
+        launch: usize,
+        provider: Option<String>,
+    },
+    /// Replaces the point's earlier figures. The point is partial until `last`.
+    Measured {
+        point: usize,
+        launch: usize,
+        figures: Box<Figures>,
+        checked: u64,
+        last: bool,
+    },
+    WrongData {
+        point: usize,
+        fault: Option<Fault>,
+    },
+    /// The point ends without a full measurement.
+    Dropped {
+        point: usize,
+        status: PointStatus,
+        reason: String,
+    },
+    /// No more events will come for these points.
+    CaseEnded {
+        points: Range<usize>,
+    },
+    LaunchEnded {
+        launch: usize,
+        output: Vec<String>,
+    },
+    /// No progress for a while. `None` once there is progress again.
+    Waiting(Option<Waiting>),
+    Warning(String),
+    Failure(Failure),
+    /// Always the last event.
+    Finished(RunStatus),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Waiting {
+    /// Which ranks are where, in any number of lines.
+    pub detail: String,
+    pub stalled_for: Duration,
+    pub gives_up_in: Duration,
+}
+
+impl RunResult {
+    pub fn apply(&mut self, event: &Event) {
+        match event {
+            Event::Launched(launch) => self.launches.push((**launch).clone()),
+            Event::CaseStarted { points, provider, .. } => {
+                for point in &mut self.points[points.clone()] {
+                    point.case.provider.clone_from(provider);
+                }
+            }
+            Event::Measured { point, launch, figures, checked, last } => {
+                self.measured(*point, *launch, figures, *checked, *last);
+            }
+            Event::WrongData { point, fault } => {
+                let point = &mut self.points[*point];
+                point.status = PointStatus::Failed;
+                point.reason = Some("wrong data".into());
+                // A broken path can be the fastest, so its times must not stand.
+                point.figures = Figures::default();
+                point.by_launch.clear();
+                point.validation.status = Some(ValidationStatus::Failed);
+                point.validation.faults.extend(fault.clone());
+            }
+            Event::Dropped { point, status, reason } => {
+                let point = &mut self.points[*point];
+                if !point.is_finished() {
+                    point.status = *status;
+                    point.reason = Some(reason.clone());
+                }
+            }
+            Event::LaunchEnded { launch, output } => {
+                self.launches[*launch].output.clone_from(output)
+            }
+            Event::Warning(warning) => self.warnings.push(warning.clone()),
+            Event::Failure(failure) => self.failures.push(failure.clone()),
+            Event::Finished(status) => self.status = *status,
+            Event::Launching { .. } | Event::CaseEnded { .. } | Event::Waiting(_) => {}
+        }
+    }
+
+    fn measured(
+        &mut self,
+        point: usize,
+        launch: usize,
+        figures: &Figures,
+        checked: u64,
+        last: bool,
+    ) {
+        let point = &mut self.points[point];
+        point.validation.checked = checked;
+        // Faults come from any rank, in any order with rank 0's figures. They always win.
+        if point.status == PointStatus::Failed {
+            return;
+        }
+        if checked > 0 {
+            point.validation.status = Some(ValidationStatus::Passed);
+        }
+        point.status = if last { PointStatus::Ok } else { PointStatus::Partial };
+        point.figures = figures.clone();
+        point.by_launch = Vec::from_iter(figures.time_ns.as_ref().zip(figures.iterations).map(
+            |(times, iterations)| LaunchFigure { launch, typical_ns: times.typical, iterations },
+        ));
+    }
+}

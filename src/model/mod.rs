@@ -1,0 +1,15 @@
+//! The words that console and workers share. No I/O.
+
+pub mod case;
+pub mod catalogue;
+pub mod event;
+pub mod fault;
+pub mod names;
+pub mod result;
+pub mod setup;
+pub mod units;
+
+/// A process of a launch, counted from 0.
+pub type Rank = u32;
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");

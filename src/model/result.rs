@@ -1,0 +1,194 @@
+//! The result of a run, as it is saved. Times are nanoseconds, sizes bytes, rates per second.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::case::{Case, Validate};
+use super::fault::Fault;
+use super::names::named_enum;
+use super::setup::Launch;
+
+pub const FORMAT: u32 = 1;
+
+named_enum! {
+    pub enum RunStatus: "run status" { Running, Complete, Failed, Interrupted }
+}
+
+named_enum! {
+    pub enum PointStatus: "point status" { Ok, Partial, Skipped, Failed, NotRun }
+}
+
+named_enum! {
+    pub enum ValidationStatus: "validation status" { Passed, Failed, Unsupported, Off }
+}
+
+named_enum! {
+    pub enum IntervalFrom: "interval source" { Batches }
+}
+
+named_enum! {
+    pub enum FailureKind: "failure" { WrongData, Unavailable, Launch, Error, RankLost, Stall }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunResult {
+    pub format: u32,
+    pub version: String,
+    pub started: String,
+    pub seed: u64,
+    pub status: RunStatus,
+    /// The profile's name or path, as given.
+    pub name: String,
+    /// The profile as resolved, with one `case` entry per case.
+    pub profile: serde_json::Value,
+    pub launches: Vec<Launch>,
+    pub points: Vec<Point>,
+    pub warnings: Vec<String>,
+    pub failures: Vec<Failure>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Point {
+    #[serde(flatten)]
+    pub case: Case,
+    /// Its case's place in `profile.case`. The points of a case follow each other.
+    #[serde(rename = "case")]
+    pub case_index: usize,
+    pub size: u64,
+    pub status: PointStatus,
+    pub reason: Option<String>,
+    #[serde(flatten)]
+    pub figures: Figures,
+    pub by_launch: Vec<LaunchFigure>,
+    pub validation: Validation,
+}
+
+/// All `None` until a point has been measured, and again once its data is found wrong.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Figures {
+    pub iterations: Option<u64>,
+    pub batches: Option<u64>,
+    pub rounds: Option<u32>,
+    pub time_ns: Option<Times>,
+    pub interval_from: Option<IntervalFrom>,
+    pub converged: Option<bool>,
+    pub bytes_per_s: Option<f64>,
+    pub bytes_per_s_ci95: Option<[f64; 2]>,
+    pub messages_per_s: Option<f64>,
+    /// Every sample in picoseconds: HdrHistogram V2, deflate, base64.
+    pub histogram: Option<Arc<str>>,
+}
+
+/// A percentile or interval with too few samples behind it is `None`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Times {
+    /// The median of the batch means.
+    pub typical: f64,
+    pub ci95: Option<[f64; 2]>,
+    pub mean: f64,
+    pub min: f64,
+    pub p50: Option<f64>,
+    pub p90: Option<f64>,
+    pub p99: Option<f64>,
+    pub p999: Option<f64>,
+    pub max: f64,
+}
+
+impl Times {
+    /// The farther end of the interval, as a fraction of `typical`.
+    pub fn relative_ci(&self) -> Option<f64> {
+        self.ci95.map(|interval| reach(self.typical, interval))
+    }
+}
+
+/// How far an interval reaches from its figure, as a fraction of that figure.
+pub fn reach(figure: f64, [low, high]: [f64; 2]) -> f64 {
+    (figure - low).max(high - figure) / figure
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LaunchFigure {
+    pub launch: usize,
+    pub typical_ns: f64,
+    pub iterations: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Validation {
+    /// `None` while nothing has been checked.
+    pub status: Option<ValidationStatus>,
+    /// Messages, over all ranks.
+    pub checked: u64,
+    pub faults: Vec<Fault>,
+}
+
+impl Validation {
+    /// `pass`, `FAIL`, `n/a` or `off`.
+    pub fn word(&self) -> Option<&'static str> {
+        self.status.map(|status| match status {
+            ValidationStatus::Passed => "pass",
+            ValidationStatus::Failed => "FAIL",
+            ValidationStatus::Unsupported => "n/a",
+            ValidationStatus::Off => "off",
+        })
+    }
+}
+
+/// Something that went wrong, in words that the screen and stderr both show.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub kind: FailureKind,
+    /// One line: what failed, and in which point.
+    pub title: String,
+    /// Any number of lines.
+    pub detail: String,
+    /// A command that runs the failed point again.
+    pub repeat: Option<String>,
+}
+
+impl Point {
+    pub fn planned(case: Case, case_index: usize, size: u64) -> Point {
+        let status = (case.validate == Validate::Off).then_some(ValidationStatus::Off);
+        Point {
+            case,
+            case_index,
+            size,
+            status: PointStatus::NotRun,
+            reason: None,
+            figures: Figures::default(),
+            by_launch: Vec::new(),
+            validation: Validation { status, checked: 0, faults: Vec::new() },
+        }
+    }
+
+    /// Whether the run has nothing more to do for this point.
+    pub fn is_finished(&self) -> bool {
+        matches!(self.status, PointStatus::Ok | PointStatus::Skipped | PointStatus::Failed)
+    }
+}
+
+impl RunResult {
+    /// The places in `points` of each case, in order.
+    pub fn cases(&self) -> Vec<Range<usize>> {
+        let mut end = 0;
+        let cases = self.points.chunk_by(|a, b| a.case_index == b.case_index);
+        cases
+            .map(|points| {
+                end += points.len();
+                end - points.len()..end
+            })
+            .collect()
+    }
+
+    /// The launch that measured any of these points.
+    pub fn launch_of(&self, points: &[Point]) -> Option<&Launch> {
+        let figure = points.iter().find_map(|point| point.by_launch.first())?;
+        self.launches.get(figure.launch)
+    }
+
+    pub fn has_wrong_data(&self) -> bool {
+        self.failures.iter().any(|failure| failure.kind == FailureKind::WrongData)
+    }
+}

@@ -1,0 +1,107 @@
+//! What a launch ran on, as the ranks saw it from inside.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::Rank;
+use super::case::Backend;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Launch {
+    pub backend: Backend,
+    #[serde(flatten)]
+    pub fabric: Fabric,
+    pub command: Vec<String>,
+    /// Fabric settings only.
+    pub env: BTreeMap<String, String>,
+    pub clock: ClockInfo,
+    pub ranks: Vec<RankInfo>,
+    /// More busy threads than cores on some host.
+    pub oversubscribed: bool,
+    /// The last lines that the launcher and the ranks printed.
+    pub output: Vec<String>,
+}
+
+/// What a backend says of itself once it is open.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Fabric {
+    /// With its version: `Open MPI v4.1.4`.
+    pub library: String,
+    /// libfabric's full name for the provider: `tcp;ofi_rxm`.
+    pub provider: Option<String>,
+    /// `shm`, `tcp`, `verbs`, ... or `unknown`.
+    pub transport: String,
+    /// How the transport is known.
+    pub transport_from: Option<String>,
+    /// The level that MPI granted.
+    pub thread_level: Option<String>,
+    /// The largest message, in bytes.
+    pub max_message: Option<u64>,
+    /// The most receives that can be posted at once.
+    pub max_posted: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ClockInfo {
+    /// `tsc` or `monotonic`.
+    pub source: String,
+    /// The smallest step that the clock shows.
+    pub tick_ns: f64,
+    /// One read, back to back. It is never subtracted from a figure.
+    pub read_ns: f64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct RankInfo {
+    pub rank: Rank,
+    pub host: String,
+    pub pid: u32,
+    /// The CPUs that the measuring threads may run on.
+    pub cpus: Vec<usize>,
+    /// Whether each measuring thread is held to one CPU.
+    pub pinned: bool,
+}
+
+impl RankInfo {
+    /// `rank 0 cn01 cpu 2`
+    pub fn placement(&self) -> String {
+        let cpus = match self.pinned {
+            true => format!("cpu {}", self.cpus.iter().join(",")),
+            false => "unpinned".into(),
+        };
+        format!("rank {} {} {cpus}", self.rank, self.host)
+    }
+}
+
+impl Launch {
+    /// Where the ranks ran, in one line.
+    pub fn placement(&self) -> String {
+        match &self.ranks[..] {
+            [first, _, _, _, .., last] => {
+                format!(
+                    "{} ranks: {} ... {}",
+                    self.ranks.len(),
+                    first.placement(),
+                    last.placement()
+                )
+            }
+            ranks => ranks.iter().map(RankInfo::placement).join(", "),
+        }
+    }
+
+    /// Why the placement may distort the figures.
+    pub fn placement_warning(&self) -> Option<&'static str> {
+        let mut cpus = self.ranks.iter().flat_map(|r| r.cpus.iter().map(|cpu| (&r.host, cpu)));
+        if self.oversubscribed {
+            Some("more ranks than cores: the figures measure the scheduler")
+        } else if self.ranks.iter().any(|rank| !rank.pinned) {
+            Some("ranks are not pinned")
+        } else if !cpus.all_unique() {
+            Some("ranks share a core")
+        } else {
+            None
+        }
+    }
+}
