@@ -1,5 +1,7 @@
 //! What a backend offers. A backend holds no benchmark loop.
 
+pub mod libfabric;
+
 use std::fmt;
 
 use anyhow::Result;
