@@ -79,14 +79,14 @@ impl Domain {
     pub unsafe fn register(&mut self, arena: &mut Arena, access: u64) -> Result<Object<fid_mr>> {
         // Small and unique suits every provider. Under `FI_MR_PROV_KEY` the request is ignored.
         self.last_key += 1;
-        let (domain, key) = (self.domain.as_ptr(), self.last_key);
+        let (domain, fid, key) = (self.domain.as_ptr(), self.domain.fid(), self.last_key);
         let (start, len) = (arena.bytes().as_mut_ptr().cast(), arena.size());
         // SAFETY: the domain is open, and the caller keeps the bytes mapped.
         unsafe {
             Object::open(
                 self.library(),
                 "fi_mr_reg",
-                |out| call!(domain, mr => reg(domain.cast(), start, len, access, 0, key, 0, out, null_mut())),
+                |out| call!(domain, mr => reg(fid, start, len, access, 0, key, 0, out, null_mut())),
             )
         }
     }

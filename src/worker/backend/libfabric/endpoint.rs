@@ -145,10 +145,11 @@ impl Endpoint {
         }
         let Some(context) = self.in_flight.send_context() else { return Ok(false) };
         let (endpoint, start) = (self.endpoint.as_ptr(), self.arena.address(data).cast());
+        let (len, desc) = (data.len, self.descriptor);
         // SAFETY: the span is inside the arena. It and the context stay in place and out of
         // reach until `poll` reads the completion or `drop` closes the endpoint.
         let code = unsafe {
-            call!(endpoint, tagged => send(endpoint, start, data.len, self.descriptor, to, tag, context))
+            call!(endpoint, tagged => send(endpoint, start, len, desc, to, tag, context))
         };
         if code == 0 {
             self.in_flight.send_posted();
@@ -160,10 +161,10 @@ impl Endpoint {
     pub fn try_recv(&mut self, tag: u64, into: Span) -> Result<bool> {
         let Some(context) = self.in_flight.recv_context() else { return Err(self.too_many()) };
         let (endpoint, start) = (self.endpoint.as_ptr(), self.arena.address(into).cast());
-        let (len, descriptor) = (into.len.min(self.terms.max_message), self.descriptor);
+        let (len, desc) = (into.len.min(self.terms.max_message), self.descriptor);
         // SAFETY: as in `try_send`.
         let code = unsafe {
-            call!(endpoint, tagged => recv(endpoint, start, len, descriptor, ANY_SOURCE, tag, 0, context))
+            call!(endpoint, tagged => recv(endpoint, start, len, desc, ANY_SOURCE, tag, 0, context))
         };
         if code == 0 {
             self.in_flight.recv_posted();

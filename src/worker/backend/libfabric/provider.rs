@@ -52,10 +52,8 @@ fn refusal(library: &Library, wanted: Option<&str>, one_host: bool, usable: &[St
     let named = wanted.map(|name| format!(" {name:?}")).unwrap_or_default();
     let reach = if one_host { "within this host" } else { "between hosts" };
     let usable = if usable.is_empty() { "none".into() } else { usable.join(", ") };
-    format!(
-        "{} has no provider{named} for reliable tagged messages {reach}; usable providers: {usable}",
-        library.name()
-    )
+    let lack = format!("no provider{named} for reliable tagged messages {reach}");
+    format!("{} has {lack}; usable providers: {usable}", library.name())
 }
 
 fn user_chose_interface(core: &str) -> bool {
@@ -71,7 +69,7 @@ fn ranked(offers: &[Terms]) -> Vec<String> {
     by_rank.map(|offer| core(&offer.provider)).unique().map(String::from).collect()
 }
 
-/// Among equals the library's order holds, which puts the interface that the user chose first.
+/// Among equals the library's order holds. It lists an interface that the user chose first.
 fn best(offers: &[Terms], one_host: bool, user_chose: impl Fn(&str) -> bool) -> Option<usize> {
     let reaches_peers = |offer: &Terms| match core(&offer.provider) {
         core if OVER_IP.contains(&core) => offer.on_loopback == one_host || user_chose(core),
