@@ -1,0 +1,88 @@
+/* Memory registration, and the checks on a buffer's descriptor. */
+#include "fake.h"
+
+#include <sys/mman.h>
+
+void require_mapped(const void *buffer, size_t len) {
+    uintptr_t page = (uintptr_t)buffer & -(uintptr_t)getpagesize();
+    RULE("memory-freed-before-close", len == 0 || msync((void *)page, 1, MS_ASYNC) == 0);
+}
+
+static int close_region(struct fid *fid) {
+    struct region *region = (struct region *)fid;
+    require_mapped(region->start, region->len);
+    /* A bound region has to close first, whatever is still posted. */
+    RULE("region-closed-in-use", region->bound_to || !region->users);
+    if (region->bound_to)
+        region->bound_to->bound_regions--;
+    region->closed = true;
+    region->domain->users--;
+    return 0;
+}
+
+static int bind_region(struct fid *fid, struct fid *endpoint, uint64_t flags) {
+    struct region *region = (struct region *)fid;
+    RULE("region-bound-unasked", region->domain->rules->mr_mode & FI_MR_ENDPOINT);
+    region->bound_to = (struct endpoint *)endpoint;
+    RULE("endpoint-not-enabled", region->bound_to->enabled);
+    region->bound_to->bound_regions++;
+    return 0;
+}
+
+static int control_region(struct fid *fid, int command, void *argument) {
+    struct region *region = (struct region *)fid;
+    if (command != FI_ENABLE)
+        return -FI_ENOSYS;
+    RULE("region-not-bound", region->bound_to);
+    region->enabled = true;
+    return 0;
+}
+
+static struct fi_ops region_ops = {.size = sizeof region_ops,
+                                   .close = close_region,
+                                   .bind = bind_region,
+                                   .control = control_region};
+
+static int register_buffer(struct fid *fid, const void *start, size_t len, uint64_t access,
+                           uint64_t offset, uint64_t key, uint64_t flags, struct fid_mr **out,
+                           void *context) {
+    struct domain *domain = (struct domain *)fid;
+    int mr_mode = domain->rules->mr_mode;
+    struct region *region = NEW(struct region), *other;
+    if (mr_mode == FI_MR_BASIC || (mr_mode & FI_MR_PROV_KEY)) {
+        key = (uint32_t)(uintptr_t)region | 1u << 31;
+    } else {
+        RULE("key-too-wide", key <= UINT32_MAX);
+        SLIST_FOREACH(other, &domain->regions, link)
+            RULE("key-reused", other->closed || other->fid.key != key);
+    }
+    *region = (struct region){
+        .fid = {.fid = {FI_CLASS_MR, context, &region_ops}, .mem_desc = &region->link, .key = key},
+        .domain = domain,
+        .start = start,
+        .len = len,
+        .access = access,
+        .enabled = !(mr_mode & FI_MR_ENDPOINT),
+    };
+    SLIST_INSERT_HEAD(&domain->regions, region, link);
+    domain->users++;
+    *out = &region->fid;
+    return 0;
+}
+
+struct fi_ops_mr registration_ops = {.size = sizeof registration_ops, .reg = register_buffer};
+
+struct region *region_for(struct endpoint *endpoint, void *descriptor, const char *buffer,
+                          size_t len, uint64_t access) {
+    struct region *region;
+    SLIST_FOREACH(region, &endpoint->domain->regions, link)
+        if (region->fid.mem_desc == descriptor)
+            break;
+    RULE("descriptor-missing", region);
+    RULE("descriptor-stale", !region->closed);
+    RULE("descriptor-elsewhere",
+         buffer >= region->start && buffer + len <= region->start + region->len);
+    RULE("region-lacks-access", region->access & access);
+    RULE("region-not-enabled", region->enabled);
+    return region;
+}
