@@ -1,1 +1,3 @@
 //! The side that users see. It never opens a fabric library.
+
+pub mod tui;

@@ -1,0 +1,68 @@
+//! Text made safe and made to fit.
+
+use std::time::Duration;
+
+use itertools::Itertools;
+use ratatui::text::Span;
+
+use crate::model::names::printable;
+
+pub fn width(text: &str) -> usize {
+    Span::raw(text).width()
+}
+
+/// Any text as one printable line of at most `columns`, ending in `…` if it was cut.
+pub fn fit(text: &str, columns: usize) -> String {
+    let line = printable(text.trim_end()).replace('\n', " ");
+    match columns {
+        _ if width(&line) <= columns => line,
+        0 => String::new(),
+        _ => format!("{}…", head(&line, columns - 1)),
+    }
+}
+
+/// Any text as printable lines of at most `columns`, broken at spaces where there are some.
+pub fn wrap(text: &str, columns: usize) -> Vec<String> {
+    let mut lines = Vec::new();
+    for mut rest in printable(text).lines() {
+        loop {
+            // Two columns hold any character, so each turn makes progress.
+            let most = head(rest, columns.max(2));
+            if most.len() == rest.len() || most.is_empty() {
+                break;
+            }
+            let inside_word = !rest[most.len()..].starts_with(' ');
+            let space = most.rfind(' ').filter(|space| inside_word && *space > most.len() / 4);
+            let (line, tail) = rest.split_at(space.unwrap_or(most.len()));
+            lines.push(line.to_string());
+            rest = tail.trim_start();
+        }
+        lines.push(rest.to_string());
+    }
+    lines
+}
+
+fn head(text: &str, columns: usize) -> &str {
+    let mut used = 0;
+    let over = text.char_indices().find(|(start, glyph)| {
+        used += width(&text[*start..start + glyph.len_utf8()]);
+        used > columns
+    });
+    over.map_or(text, |(end, _)| &text[..end])
+}
+
+/// `0:52`, `1:02:03`
+pub fn clock(time: Duration) -> String {
+    let seconds = time.as_secs();
+    match (seconds / 3600, seconds / 60 % 60, seconds % 60) {
+        (0, minutes, seconds) => format!("{minutes}:{seconds:02}"),
+        (hours, minutes, seconds) => format!("{hours}:{minutes:02}:{seconds:02}"),
+    }
+}
+
+/// `1 point`, `90,000 points`
+pub fn counted(count: u64, noun: &str) -> String {
+    let digits = count.to_string();
+    let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).join(",");
+    format!("{groups} {noun}{}", if count == 1 { "" } else { "s" })
+}
