@@ -1,1 +1,14 @@
-fn main() {}
+use std::process::ExitCode;
+
+use clap::Parser;
+use fabscope::console::cli::{Cli, Command};
+use fabscope::{console, worker};
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    match cli.command {
+        Some(Command::Worker) => worker::main(),
+        Some(Command::Probe) => worker::print_probe(worker::probe()),
+        _ => console::main(cli),
+    }
+}

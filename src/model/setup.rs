@@ -105,3 +105,11 @@ impl Launch {
         }
     }
 }
+
+/// Whether an environment variable's name marks its value as one that must not be saved.
+pub fn is_secret(name: &str) -> bool {
+    let name = name.to_uppercase();
+    ["TOKEN", "SECRET", "PASSW", "CREDENTIAL"].iter().any(|word| name.contains(word))
+        // Whole words only: an InfiniBand PKEY is a setting.
+        || name.split('_').any(|word| ["KEY", "APIKEY", "AUTH", "PASS", "COOKIE"].contains(&word))
+}

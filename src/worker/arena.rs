@@ -29,6 +29,16 @@ impl Arena {
         Ok(Arena(map.with_context(|| format!("cannot allocate {}", memory_text(bytes as u64)))?))
     }
 
+    /// Makes the arena at least this long. Its contents are lost if it grows.
+    pub fn grow(&mut self, bytes: usize) -> Result<()> {
+        if bytes > self.size() {
+            // Freed first, so that the old and the new size need not fit together.
+            *self = Arena::new(1)?;
+            *self = Arena::new(bytes)?;
+        }
+        Ok(())
+    }
+
     pub fn size(&self) -> usize {
         self.0.len()
     }

@@ -2,4 +2,50 @@
 
 pub mod arena;
 pub mod backend;
+mod clock;
+mod control;
+mod driver;
+mod group;
+mod host;
 pub mod leftovers;
+pub mod rank;
+mod verify;
+mod workload;
+
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+
+use crate::model::case::Backend;
+use crate::model::protocol::Probe;
+
+/// `fabscope worker`: the rank for every backend but MPI.
+pub fn main() -> ExitCode {
+    rank::main(|rank| match rank.setup.backend {
+        Backend::Tcp => rank.serve(backend::tcp::open),
+        Backend::Libfabric => {
+            rank.serve(|wiring| backend::libfabric::open(rank.setup.provider.as_deref(), wiring))
+        }
+        Backend::Mpi => bail!("`mpi_worker` must name a build of fabscope-mpi"),
+    })
+}
+
+/// `fabscope probe`: what libfabric offers on this host.
+pub fn probe() -> Result<Probe> {
+    let (library, providers) = backend::libfabric::probe()?;
+    Ok(Probe { library, providers, mpi_bin: None })
+}
+
+/// Answers the console's probe: JSON on stdout, or the cause on stderr.
+pub fn print_probe(probe: Result<Probe>) -> ExitCode {
+    match probe {
+        Ok(probe) => {
+            println!("{}", serde_json::to_string(&probe).expect("plain data"));
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            eprintln!("{error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

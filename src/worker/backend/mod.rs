@@ -1,15 +1,15 @@
 //! What a backend offers. A backend holds no benchmark loop.
 
+pub mod faulty;
 pub mod libfabric;
+pub mod tcp;
 
 use std::fmt;
 
 use anyhow::Result;
 
 use super::arena::Span;
-
-/// One measuring thread of the launch. With one thread per rank, this is the rank.
-pub type Member = u32;
+pub use crate::model::Member;
 
 /// Keeps the kinds of message apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,0 +1,91 @@
+//! Starting and ending MPI.
+#![allow(unsafe_code)]
+
+use std::mem::ManuallyDrop;
+
+use anyhow::{Context, Result, ensure};
+use fabscope::model::Rank;
+use fabscope::model::protocol::{Setup, ThreadLevel};
+use fabscope::model::setup::Fabric;
+use fabscope::worker::backend::Wiring;
+use mpi::Threading;
+use mpi::environment::Universe;
+use mpi::traits::Communicator;
+
+use crate::link::Link;
+use crate::sys::{self, MPI_Comm, call};
+
+const LEVELS: [(ThreadLevel, Threading); 4] = [
+    (ThreadLevel::Single, Threading::Single),
+    (ThreadLevel::Funneled, Threading::Funneled),
+    (ThreadLevel::Serialized, Threading::Serialized),
+    (ThreadLevel::Multiple, Threading::Multiple),
+];
+
+/// `Open MPI v4.1.4`, `MPICH 4.0.2`. Needs no `MPI_Init`.
+pub fn library() -> String {
+    let text = mpi::environment::library_version().unwrap_or_default();
+    let name = text.split([',', '\n', '\0']).next().unwrap_or_default();
+    name.split_whitespace().filter(|word| *word != "Version:").collect::<Vec<_>>().join(" ")
+}
+
+pub struct World {
+    /// Dropping it finalizes, which after an error would wait for the other ranks forever.
+    universe: ManuallyDrop<Universe>,
+    level: ThreadLevel,
+    /// A thread receives on its own communicator, so that threads share no matching queue.
+    inboxes: Vec<MPI_Comm>,
+}
+
+// SAFETY: the handles are only read, and several threads run only under `MPI_THREAD_MULTIPLE`.
+unsafe impl Sync for World {}
+
+impl World {
+    pub fn start(rank: Rank, setup: &Setup) -> Result<World> {
+        let wanted = LEVELS.iter().find(|(level, _)| *level == setup.thread_level);
+        let (universe, granted) = mpi::initialize_with_threading(wanted.expect("all levels").1)
+            .context("MPI is initialised already")?;
+        let universe = ManuallyDrop::new(universe);
+        let level =
+            LEVELS.iter().find(|(_, threading)| *threading == granted).expect("all levels").0;
+        let library = library();
+        ensure!(
+            level >= setup.thread_level,
+            "{library} grants thread level `{level}`, not `{}`",
+            setup.thread_level
+        );
+        let (seen_rank, seen_size) = (universe.world().rank(), universe.world().size());
+        ensure!(
+            (seen_rank as Rank, seen_size as u32) == (rank, setup.ranks),
+            "wrong world size: {library} makes this rank {seen_rank} of {seen_size}, not {rank} of {}. \
+             The launcher belongs to another MPI: set `program` in [launch] to this library's",
+            setup.ranks,
+        );
+        // SAFETY: MPI is initialised, and every rank makes the same calls in the same order.
+        let inboxes = unsafe {
+            call!(fabscope_return_errors(sys::RSMPI_COMM_WORLD))?;
+            let mut inboxes = vec![sys::RSMPI_COMM_WORLD; setup.threads as usize];
+            for inbox in &mut inboxes[1..] {
+                call!(MPI_Comm_dup(sys::RSMPI_COMM_WORLD, inbox))?;
+            }
+            inboxes
+        };
+        Ok(World { universe, level, inboxes })
+    }
+
+    pub fn open(&self, wiring: &Wiring) -> Result<(Link, Fabric)> {
+        let fabric = Fabric {
+            library: library(),
+            transport: "unknown".into(),
+            thread_level: Some(self.level.to_string()),
+            max_message: Some(i32::MAX as u64),
+            ..Fabric::default()
+        };
+        Ok((Link::new(wiring, &self.inboxes)?, fabric))
+    }
+
+    pub fn finalize(self) -> Result<()> {
+        drop(ManuallyDrop::into_inner(self.universe));
+        Ok(())
+    }
+}

@@ -1,0 +1,141 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+
+/// Measures and verifies HPC interconnects.
+#[derive(Debug, Parser)]
+#[command(version, args_conflicts_with_subcommands = true, arg_required_else_help = true)]
+#[command(after_help = "Start with `fabscope run quick`.")]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    /// Run this profile headless: a file, or a name from `fabscope list`
+    #[arg(long)]
+    pub profile: Option<String>,
+    #[command(flatten)]
+    pub flags: RunFlags,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Run a profile: a live view on a terminal, a table in a pipe
+    Run {
+        /// A file, or a name from `fabscope list` [default: quick, or none with --benchmark]
+        profile: Option<String>,
+        #[command(flatten)]
+        flags: Box<RunFlags>,
+    },
+    /// List the benchmarks, profiles and keys
+    List,
+    /// A rank. `run` starts it
+    #[command(hide = true)]
+    Worker,
+    /// Asks libfabric what it offers
+    #[command(hide = true)]
+    Probe,
+}
+
+#[derive(Debug, Default, Args)]
+pub struct RunFlags {
+    /// Print a table even on a terminal
+    #[arg(long)]
+    pub headless: bool,
+    /// Print the result as JSON in place of the table
+    #[arg(long)]
+    pub json: bool,
+    /// Draw the live view with ASCII only
+    #[arg(long)]
+    pub ascii: bool,
+    /// Save the result here [default: under $XDG_DATA_HOME/fabscope]
+    #[arg(long, short, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// Replace the output file if it exists
+    #[arg(long)]
+    pub force: bool,
+    /// Show the points, commands, memory and time, and launch nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Run only these cases: a number from --dry-run, or BENCHMARK[/BACKEND[/PROVIDER]]
+    #[arg(long, value_delimiter = ',')]
+    pub case: Vec<String>,
+    /// Seeds the payloads [default: random]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+    /// Harm messages on purpose, to see the checks fail: flip,rank=1,at=70
+    #[arg(long, value_name = "FAULT")]
+    pub inject: Option<String>,
+    #[command(flatten)]
+    pub overrides: Overrides,
+}
+
+#[derive(Debug, Default, Args)]
+#[command(next_help_heading = "Overrides for the profile (commas make a list)")]
+pub struct Overrides {
+    /// A name from `fabscope list`
+    #[arg(long, value_name = "NAME")]
+    benchmark: Vec<String>,
+    /// mpi, libfabric or tcp
+    #[arg(long, value_name = "NAME")]
+    backend: Vec<String>,
+    /// A libfabric provider: shm, tcp, verbs, ...
+    #[arg(long, value_name = "NAME")]
+    provider: Vec<String>,
+    /// 8, 4KiB, 1..4MiB or 1K..8K+1K
+    #[arg(long)]
+    sizes: Vec<String>,
+    /// Messages in flight
+    #[arg(long, value_name = "N")]
+    window: Vec<String>,
+    /// host, cuda or cuda-managed
+    #[arg(long, value_name = "TYPE")]
+    memory: Vec<String>,
+    /// sample, all or off
+    #[arg(long, value_name = "MODE")]
+    validate: Vec<String>,
+    /// An exact count per point, in place of stopping on precision
+    #[arg(long, value_name = "N")]
+    iterations: Vec<String>,
+    /// Processes to start
+    #[arg(long, value_name = "N")]
+    ranks: Vec<String>,
+    /// auto, local or mpirun
+    #[arg(long, value_name = "NAME")]
+    launcher: Option<String>,
+    /// Any case key, or launch.KEY for any launch key
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+}
+
+/// A flag as the profile setting that it stands for.
+pub struct Override {
+    /// As typed, for messages.
+    pub flag: String,
+    pub assignment: String,
+}
+
+impl Overrides {
+    pub fn list(&self) -> Vec<Override> {
+        let named = [
+            ("benchmark", &self.benchmark[..]),
+            ("backend", &self.backend),
+            ("provider", &self.provider),
+            ("sizes", &self.sizes),
+            ("window", &self.window),
+            ("memory", &self.memory),
+            ("validate", &self.validate),
+            ("iterations", &self.iterations),
+            ("ranks", &self.ranks),
+            ("launch.launcher", self.launcher.as_slice()),
+        ];
+        let named =
+            named.into_iter().filter(|(_, values)| !values.is_empty()).map(|(key, values)| {
+                let (name, value) = (key.trim_start_matches("launch."), values.join(","));
+                Override { flag: format!("--{name} {value}"), assignment: format!("{key}={value}") }
+            });
+        let set =
+            |text: &String| Override { flag: format!("--set {text}"), assignment: text.clone() };
+        named.chain(self.set.iter().map(set)).collect()
+    }
+}

@@ -1,0 +1,146 @@
+//! Profiles: TOML and flags in, a plan out.
+
+pub mod case_keys;
+mod document;
+pub mod launch_keys;
+pub mod plan;
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, ensure};
+
+use self::document::{Entry, Node, Origin, Source, Value};
+use self::launch_keys::{LAUNCH_KEYS, LaunchSettings};
+use super::cli::Override;
+use crate::model::names::choose;
+use crate::model::units::{MIB, size_text};
+
+const MAX_FILE_BYTES: u64 = MIB;
+
+pub const BUILT_IN: &[(&str, &str)] = &[
+    ("quick", include_str!("../../../profiles/quick.toml")),
+    ("pt2pt", include_str!("../../../profiles/pt2pt.toml")),
+    ("verify", include_str!("../../../profiles/verify.toml")),
+];
+
+/// Case keys with their values, not yet read.
+type Settings = BTreeMap<&'static str, Node>;
+
+#[derive(Default)]
+pub struct Profile {
+    pub name: String,
+    pub description: Option<String>,
+    pub launch: LaunchSettings,
+    defaults: Settings,
+    cases: Vec<(Origin, Settings)>,
+    overrides: Settings,
+}
+
+impl Profile {
+    /// `name` is a file if there is one, else a built-in profile.
+    pub fn load(name: &str) -> Result<Profile> {
+        let path = Path::new(name);
+        let is_file = (path.exists() && !path.is_dir()) || name.contains(['/', '.']);
+        if !is_file {
+            return Profile::built_in(name);
+        }
+        let text = read_limited(path).with_context(|| format!("cannot read the profile {name}"))?;
+        Profile::parse(name, &text)
+    }
+
+    pub fn built_in(name: &str) -> Result<Profile> {
+        let names: Vec<&str> = BUILT_IN.iter().map(|(name, _)| *name).collect();
+        let name = choose("profile", name, &names).map_err(|error| anyhow!(error))?;
+        Profile::parse(name, BUILT_IN.iter().find(|entry| entry.0 == name).expect("chosen").1)
+    }
+
+    pub fn parse(name: &str, text: &str) -> Result<Profile> {
+        let root = Node::from_file(Source { name: name.into(), text: text.into() })?;
+        let mut profile = Profile { name: name.into(), ..Profile::default() };
+        for entry in root.entries()? {
+            if choose("key", &entry.name, &case_keys::names()).is_ok() {
+                let message = format!("`{}` belongs under [defaults] or a [[case]]", entry.name);
+                return Err(entry.name_origin.error(message));
+            }
+            match entry.name_among("key", &["description", "launch", "defaults", "case"])? {
+                "description" => profile.description = Some(entry.node.text()?.into()),
+                "launch" => entry.node.entries()?.iter().try_for_each(|e| profile.set_launch(e))?,
+                "defaults" => profile.defaults.extend(settings(&entry.node)?),
+                _ => {
+                    for case in entry.node.items()? {
+                        profile.cases.push((case.origin.clone(), settings(&case)?));
+                    }
+                }
+            }
+        }
+        Ok(profile)
+    }
+
+    fn set_launch(&mut self, entry: &Entry) -> Result<()> {
+        match entry.name_among("launch key", &LAUNCH_KEYS.map(|(name, _)| name))? {
+            "ranks" if matches!(entry.name_origin, Origin::Flag(_)) => {
+                self.overrides.insert("ranks", entry.node.clone());
+            }
+            "ranks" => drop(self.defaults.entry("ranks").or_insert(entry.node.clone())),
+            key => self.launch.set(key, &entry.node)?,
+        }
+        Ok(())
+    }
+
+    pub fn apply(&mut self, Override { flag, assignment }: &Override) -> Result<()> {
+        let origin = Origin::Flag(flag.as_str().into());
+        let (path, typed) =
+            assignment.split_once('=').ok_or_else(|| origin.error("expected KEY=VALUE"))?;
+        let entry =
+            |name: &str, node| Entry { name: name.into(), name_origin: origin.clone(), node };
+        match path.splitn(3, '.').collect::<Vec<_>>()[..] {
+            ["launch", key] => {
+                self.set_launch(&entry(key, Node::from_flag(origin.clone(), typed)?))
+            }
+            ["launch", table, key] => {
+                let text = Node { value: Value::Text(typed.into()), origin: origin.clone() };
+                let node =
+                    Node { value: Value::Table(vec![entry(key, text)]), origin: origin.clone() };
+                self.set_launch(&entry(table, node))
+            }
+            _ => {
+                let entry = entry(path, Node::from_flag(origin.clone(), typed)?);
+                self.overrides.insert(case_key(&entry)?, entry.node);
+                Ok(())
+            }
+        }
+    }
+}
+
+fn read_limited(path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    ensure!(
+        bytes.len() as u64 <= MAX_FILE_BYTES,
+        "it is over the limit of {}",
+        size_text(MAX_FILE_BYTES)
+    );
+    String::from_utf8(bytes).context("save it as UTF-8")
+}
+
+fn case_key(entry: &Entry) -> Result<&'static str> {
+    entry.name_among("case key", &case_keys::names()).map_err(|unknown| {
+        match entry.name_among("key", &LAUNCH_KEYS.map(|(name, _)| name)) {
+            Ok(key) => entry.name_origin.error(format!("`{key}` is a launch key: launch.{key}")),
+            Err(_) => unknown,
+        }
+    })
+}
+
+fn settings(table: &Node) -> Result<Settings> {
+    let mut settings = Settings::new();
+    for entry in table.entries()? {
+        if settings.insert(case_key(entry)?, entry.node.clone()).is_some() {
+            return Err(entry.name_origin.error(format!("`{}` is set twice", entry.name)));
+        }
+    }
+    Ok(settings)
+}

@@ -1,0 +1,277 @@
+//! A profile multiplied out: the cases, their sizes, and which of them share a launch.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use anyhow::{Result, bail, ensure};
+use itertools::Itertools;
+use serde_json::json;
+
+use super::case_keys::{CASE_KEYS, CaseKey};
+use super::document::{Node, Origin};
+use super::launch_keys::LaunchSettings;
+use super::{Profile, Settings};
+use crate::model::case::{Backend, Case};
+use crate::model::catalogue::Benchmark;
+use crate::model::result::Point;
+use crate::model::units::{parse_sizes, sizes_text};
+
+pub const MAX_POINTS: usize = 100_000;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PlannedCase {
+    pub case: Case,
+    pub sizes: Vec<u64>,
+    pub optional: bool,
+}
+
+/// Cases with equal keys run in one launch.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct LaunchKey {
+    pub backend: Backend,
+    pub provider: Option<String>,
+    pub ranks: u32,
+    pub threads: u32,
+}
+
+impl PlannedCase {
+    fn new(benchmark: Benchmark, backend: Backend) -> PlannedCase {
+        PlannedCase { case: Case::new(benchmark, backend), sizes: Vec::new(), optional: false }
+    }
+
+    pub fn launch_key(&self) -> LaunchKey {
+        let Case { backend, ref provider, ranks, .. } = self.case;
+        LaunchKey { backend, provider: provider.clone(), ranks, threads: 1 }
+    }
+
+    /// Each key but `sizes`, as it would be typed.
+    fn keys(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let Case { benchmark, backend, .. } = self.case;
+        let shaping = [("benchmark", benchmark.to_string()), ("backend", backend.to_string())];
+        shaping
+            .into_iter()
+            .chain(CASE_KEYS.iter().filter_map(|key| Some((key.name, (key.get)(self)?))))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Plan {
+    pub name: String,
+    pub description: Option<String>,
+    pub launch: LaunchSettings,
+    pub cases: Vec<PlannedCase>,
+    pub warnings: Vec<String>,
+}
+
+impl Profile {
+    /// `default_backend` is asked only for a case that names none, since finding out takes time.
+    pub fn plan(mut self, default_backend: &dyn Fn(&LaunchSettings) -> Backend) -> Result<Plan> {
+        if self.cases.is_empty() {
+            ensure!(
+                self.overrides.contains_key("benchmark") || self.defaults.contains_key("benchmark"),
+                "{} has no [[case]]. Add one with a `benchmark`, or give --benchmark",
+                self.name
+            );
+            self.cases.push((Origin::Flag(self.name.as_str().into()), Settings::new()));
+        }
+        // A value is checked even where another overrides it or no case takes it.
+        let all_settings = self.cases.iter().map(|(_, settings)| settings);
+        all_settings.chain([&self.defaults, &self.overrides]).try_for_each(check_values)?;
+
+        let mut expansion = Expansion::default();
+        let fallback = std::cell::LazyCell::new(|| default_backend(&self.launch));
+        for (origin, own) in &self.cases {
+            let mut settings = self.defaults.clone();
+            settings.extend(own.clone().into_iter().chain(self.overrides.clone()));
+            expansion.add(origin, &settings, &|| *fallback)?;
+        }
+        let taken =
+            |key: &CaseKey| expansion.cases.iter().any(|planned| (key.takes)(&planned.case));
+        let idle =
+            CASE_KEYS.iter().filter(|key| self.overrides.contains_key(key.name) && !taken(key));
+        let warnings =
+            idle.map(|key| format!("`{key}` is ignored: no case here takes it")).collect();
+        let Profile { name, description, .. } = &self;
+        let (name, description, launch) = (name.clone(), description.clone(), self.launch.clone());
+        Ok(Plan { name, description, launch, cases: expansion.cases, warnings })
+    }
+}
+
+fn read_all<T>(node: &Node, reader: impl Fn(&str) -> Result<T, String>) -> Result<Vec<T>> {
+    node.items()?.iter().map(|item| item.read(&reader)).collect()
+}
+
+fn read_sizes(node: &Node) -> Result<Vec<u64>> {
+    let mut sizes = Vec::new();
+    for item in node.items()? {
+        sizes.extend(item.read(parse_sizes)?);
+        if sizes.len() > MAX_POINTS {
+            return Err(too_many(&node.origin));
+        }
+    }
+    Ok(sizes)
+}
+
+fn check_values(settings: &Settings) -> Result<()> {
+    let scratch = PlannedCase::new(Benchmark::all()[0], Backend::Tcp);
+    settings.iter().try_for_each(|(name, node)| match CASE_KEYS.iter().find(|k| k.name == *name) {
+        Some(key) => read_all(node, |typed| (key.set)(&mut scratch.clone(), typed)).map(drop),
+        None if *name == "benchmark" => read_all(node, str::parse::<Benchmark>).map(drop),
+        None if *name == "backend" => read_all(node, str::parse::<Backend>).map(drop),
+        None => read_sizes(node).map(drop),
+    })
+}
+
+fn too_many(origin: &Origin) -> anyhow::Error {
+    origin.error(format!("this takes the plan over the limit of {MAX_POINTS} points"))
+}
+
+#[derive(Default)]
+struct Expansion {
+    cases: Vec<PlannedCase>,
+    /// The sizes planned for each case. An override can make two cases the same.
+    planned: HashMap<String, HashSet<u64>>,
+    points: usize,
+}
+
+impl Expansion {
+    fn add(
+        &mut self,
+        origin: &Origin,
+        settings: &Settings,
+        fallback: &dyn Fn() -> Backend,
+    ) -> Result<()> {
+        let benchmarks = settings
+            .get("benchmark")
+            .ok_or_else(|| origin.error("this case names no `benchmark`"))?;
+        let backends = match settings.get("backend") {
+            Some(node) => read_all(node, str::parse)?,
+            None if settings.contains_key("provider") => vec![Backend::Libfabric],
+            None => vec![fallback()],
+        };
+        let sizes = settings.get("sizes").map(read_sizes).transpose()?;
+        let benchmarks: Vec<Benchmark> = read_all(benchmarks, str::parse)?;
+        for (benchmark, backend) in benchmarks.into_iter().cartesian_product(backends) {
+            let mut cases = vec![PlannedCase::new(benchmark, backend)];
+            for key in CASE_KEYS {
+                if let Some(node) = settings.get(key.name) {
+                    cases = multiply(cases, key, node)?;
+                }
+            }
+            for mut planned in cases {
+                planned.sizes = sizes.clone().unwrap_or_else(|| benchmark.default_sizes());
+                self.points += planned.sizes.len();
+                if self.points > MAX_POINTS {
+                    return Err(too_many(origin));
+                }
+                let known = self.planned.entry(format!("{:?}", planned.case)).or_default();
+                planned.sizes.retain(|size| known.insert(*size));
+                self.cases.extend(Some(planned).filter(|planned| !planned.sizes.is_empty()));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn multiply(cases: Vec<PlannedCase>, key: &CaseKey, node: &Node) -> Result<Vec<PlannedCase>> {
+    let values = node.items()?;
+    let mut product = Vec::new();
+    for planned in cases {
+        if !(key.takes)(&planned.case) {
+            product.push(planned);
+            continue;
+        }
+        for value in &values {
+            let mut planned = planned.clone();
+            value.read(|typed| (key.set)(&mut planned, typed))?;
+            product.push(planned);
+        }
+        if product.len() > MAX_POINTS {
+            return Err(too_many(&node.origin));
+        }
+    }
+    Ok(product)
+}
+
+impl Plan {
+    /// Keeps the cases that any selector names: a number from 1, or `benchmark/backend/provider`.
+    pub fn select(&mut self, selectors: &[String]) -> Result<()> {
+        let path =
+            |planned: &PlannedCase| format!("{}/{}", planned.case.benchmark, planned.case.path());
+        let mut kept = BTreeSet::new();
+        for selector in selectors {
+            let wanted = format!("{}/", selector.trim().to_lowercase());
+            let mut matches = (self.cases.iter().enumerate())
+                .filter(|(index, planned)| {
+                    selector.trim().parse() == Ok(index + 1)
+                        || (path(planned) + "/").starts_with(&wanted)
+                })
+                .peekable();
+            if matches.peek().is_none() {
+                let known = self.cases.iter().map(path).unique().take(20).join(", ");
+                bail!(
+                    "--case {selector}: no such case. The plan has {}: {known}",
+                    self.cases.len()
+                );
+            }
+            kept.extend(matches.map(|(index, _)| index));
+        }
+        if !selectors.is_empty() {
+            self.cases = kept.into_iter().map(|index| self.cases[index].clone()).collect();
+        }
+        Ok(())
+    }
+
+    pub fn points(&self) -> Vec<Point> {
+        let cases = self.cases.iter().enumerate();
+        let points = cases.flat_map(|(index, planned)| {
+            planned.sizes.iter().map(move |size| Point::planned(planned.case.clone(), index, *size))
+        });
+        points.collect()
+    }
+
+    /// The launches in order, each with the places of its cases.
+    pub fn launches(&self) -> Vec<(LaunchKey, Vec<usize>)> {
+        let keys = self.cases.iter().map(PlannedCase::launch_key);
+        let groups = keys.zip(0..).into_group_map();
+        groups.into_iter().sorted_by_key(|(_, cases)| cases[0]).collect()
+    }
+
+    /// A profile that gives this plan again, with nothing left to defaults or flags.
+    pub fn resolved(&self) -> serde_json::Value {
+        let case = |planned: &PlannedCase| {
+            let sizes = json!(sizes_text(&planned.sizes).split(',').collect::<Vec<_>>());
+            let keys = planned.keys().map(|(name, value)| (name, json!(value)));
+            keys.chain([("sizes", sizes)]).collect::<serde_json::Value>()
+        };
+        let cases: Vec<_> = self.cases.iter().map(case).collect();
+        let mut profile = json!({ "launch": self.launch.changed(), "case": cases });
+        if let Some(description) = &self.description {
+            profile["description"] = json!(description);
+        }
+        profile
+    }
+
+    /// The arguments of `fabscope` that run one point, with no need of the profile.
+    pub fn arguments_for(&self, case: usize, size: u64) -> Vec<String> {
+        let planned = PlannedCase { optional: false, ..self.cases[case].clone() };
+        let usual = PlannedCase::new(planned.case.benchmark, planned.case.backend);
+        let usual: Vec<_> = usual.keys().skip(2).collect();
+        let mut words = vec!["run".to_string()];
+        for (name, value) in planned.keys().filter(|key| !usual.contains(key)) {
+            words.extend(match name {
+                "benchmark" | "backend" | "provider" | "window" | "validate" | "ranks" => {
+                    [format!("--{name}"), value]
+                }
+                _ => ["--set".into(), format!("{name}={value}")],
+            });
+        }
+        words.extend(["--sizes".into(), sizes_text(&[size])]);
+        for (name, value) in self.launch.changed() {
+            let toml =
+                || toml::Value::try_from(&value).expect("text, lists and tables").to_string();
+            let value = value.as_str().map_or_else(toml, String::from);
+            words.extend(["--set".into(), format!("launch.{name}={value}")]);
+        }
+        words
+    }
+}

@@ -1,0 +1,65 @@
+//! What a run would do: its points, commands, memory and time.
+
+use super::aligned;
+use crate::console::launch;
+use crate::console::profile::plan::{Plan, PlannedCase};
+use crate::console::run::admission::{buffer_bytes, missing_memory};
+use crate::model::case::{Backend, Case};
+use crate::model::names::printable;
+use crate::model::units::{memory_text, sizes_text, three_digits};
+use crate::stats::batch_means::MIN_BATCHES;
+
+const LAUNCH_SECONDS: f64 = 0.3;
+
+pub fn text(plan: &Plan) -> String {
+    let titles = ["case", "points", "memory", "seconds", "what", "sizes"];
+    let mut rows = vec![titles.map(String::from).to_vec()];
+    let (mut points, mut seconds) = (0, 0.0);
+    for (index, PlannedCase { case, sizes, .. }) in plan.cases.iter().enumerate() {
+        let largest = sizes.iter().max().copied().unwrap_or_default();
+        let time: f64 = sizes.iter().map(|size| expected_seconds(case, *size)).sum();
+        (points, seconds) = (points + sizes.len(), seconds + time);
+        let mut row = vec![
+            (index + 1).to_string(),
+            sizes.len().to_string(),
+            memory_text(buffer_bytes(case, largest, 0..case.members())),
+            format!("{time:.1}"),
+            case.to_string(),
+            sizes_text(sizes),
+        ];
+        row.extend(missing_memory(case));
+        rows.push(row);
+    }
+    let mut lines = aligned(&rows, |column| column < 4);
+
+    let launches = plan.launches();
+    for (key, cases) in &launches {
+        let numbers = itertools::join(cases.iter().map(|case| case + 1), ", ");
+        lines.push(format!("\nlaunch of {} {} ranks for case {numbers}", key.ranks, key.backend));
+        lines.push(match launch::check(&plan.launch, key) {
+            Ok(all) if all.len() == 1 => format!("  {}", launch::command_line(&all[0].words)),
+            Ok(all) => format!("  {}  ({} times)", launch::command_line(&all[0].words), all.len()),
+            Err(cause) => format!("  cannot run here: {cause:#}"),
+        });
+    }
+    let seconds = three_digits(seconds + launches.len() as f64 * LAUNCH_SECONDS);
+    lines.push(format!(
+        "\n{points} points in about {seconds} s. Memory is the buffers of all ranks together."
+    ));
+    printable(&lines.join("\n")) + "\n"
+}
+
+/// A rough guess from the speed of a usual host. A point that converges takes less.
+fn expected_seconds(case: &Case, size: u64) -> f64 {
+    let (per_message, bytes_per_s) = match (case.backend, case.provider.as_deref()) {
+        (Backend::Tcp, _) | (_, Some("tcp")) => (5e-6, 4e9),
+        _ => (3e-7, 1e10),
+    };
+    let messages = case.messages_per_sample().max(2) as f64;
+    let iteration = messages * (per_message + size as f64 / bytes_per_s);
+    let timed = match case.fixed_iterations {
+        Some(count) => count as f64 * iteration,
+        None => (case.time_limit_ns as f64 / 1e9).max(MIN_BATCHES as f64 * iteration),
+    };
+    timed + case.warmup.unwrap_or(0) as f64 * iteration
+}

@@ -1,0 +1,87 @@
+//! Follows a run without the live view: the table on stdout, all else on stderr.
+
+use std::collections::{HashSet, VecDeque};
+use std::io;
+use std::sync::mpsc::Receiver;
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+
+use super::{note, print, table};
+use crate::model::event::Event;
+use crate::model::names::printable;
+use crate::model::result::{Failure, RunResult};
+
+/// Waking for each event would take the CPU from a rank that often.
+const PAUSE: Duration = Duration::from_millis(200);
+
+/// Prints each case's table as soon as the cases before it are done, if `tables` is set.
+/// `finished` closes when the last event has been sent.
+pub fn follow(
+    mut result: RunResult,
+    events: Receiver<Event>,
+    finished: Receiver<()>,
+    tables: bool,
+) -> (RunResult, io::Result<()>) {
+    let mut unprinted: VecDeque<_> = result.cases().into();
+    let (cases, mut ended, mut printed) = (unprinted.len(), HashSet::new(), Ok(()));
+    let style = ProgressStyle::with_template("[{bar:24}] {pos}/{len} points  {wide_msg}");
+    let bar = ProgressBar::with_draw_target(
+        Some(result.points.len() as u64),
+        ProgressDrawTarget::stderr(),
+    )
+    .with_style(style.expect("a fixed template").progress_chars("#>-"));
+    let say = |text: &str| bar.suspend(|| note(text));
+    let mut was_waiting = false;
+
+    loop {
+        let is_last = finished
+            .recv_timeout(PAUSE)
+            .is_err_and(|e| e == std::sync::mpsc::RecvTimeoutError::Disconnected);
+        for event in events.try_iter() {
+            result.apply(&event);
+            match &event {
+                Event::Launching { backend, ranks } => {
+                    bar.set_message(format!("starting {ranks} {backend} ranks"))
+                }
+                Event::CaseStarted { points, .. } => {
+                    let point = &result.points[points.start];
+                    match bar.is_hidden() {
+                        true => {
+                            note(&format!("case {}/{cases}: {}", point.case_index + 1, point.case))
+                        }
+                        false => bar.set_message(printable(&point.case.to_string())),
+                    }
+                }
+                Event::CaseEnded { points } => drop(ended.insert(points.start)),
+                Event::Waiting(waiting) => {
+                    if let Some(waiting) = waiting.as_ref().filter(|_| !was_waiting) {
+                        let left = waiting.gives_up_in.as_secs_f64().ceil();
+                        say(&format!("no progress: {}. Giving up in {left} s", waiting.detail));
+                    }
+                    was_waiting = waiting.is_some();
+                }
+                Event::Warning(warning) => say(&format!("warning: {warning}")),
+                Event::Failure(failure) => say(&failure_text(failure)),
+                _ => {}
+            }
+        }
+        while let Some(points) = unprinted.pop_front_if(|points| ended.contains(&points.start)) {
+            if tables {
+                printed = printed.and_then(|()| {
+                    bar.suspend(|| print(&table::case(&result, &result.points[points])))
+                });
+            }
+        }
+        if is_last {
+            bar.finish_and_clear();
+            return (result, printed);
+        }
+        bar.set_position(result.points.iter().filter(|point| point.is_finished()).count() as u64);
+    }
+}
+
+pub fn failure_text(Failure { title, detail, repeat, .. }: &Failure) -> String {
+    let repeat = repeat.as_ref().map(|command| format!("\n  To repeat it: {command}"));
+    format!("error: {title}\n  {}{}", detail.replace('\n', "\n  "), repeat.unwrap_or_default())
+}

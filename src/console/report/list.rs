@@ -1,0 +1,32 @@
+//! `fabscope list`: everything that a profile or a flag can name.
+
+use super::aligned;
+use crate::console::profile::case_keys::{CASE_KEYS, SHAPING_KEYS};
+use crate::console::profile::launch_keys::LAUNCH_KEYS;
+use crate::console::profile::{BUILT_IN, Profile};
+use crate::model::catalogue::Benchmark;
+
+pub fn text() -> String {
+    let benchmarks = Benchmark::all()
+        .into_iter()
+        .map(|b| vec![b.name.clone(), b.osu.clone(), b.summary.clone()]);
+    let profiles = BUILT_IN.iter().map(|(name, _)| {
+        let profile = Profile::built_in(name).expect("the tests load every built-in profile");
+        vec![profile.name, profile.description.unwrap_or_default()]
+    });
+    let key = |(name, help): (&str, &str)| vec![name.to_string(), help.to_string()];
+    let case_keys =
+        SHAPING_KEYS.into_iter().chain(CASE_KEYS.iter().map(|key| (key.name, key.help)));
+    [
+        section("Benchmarks, with the OSU program that each stands for", benchmarks),
+        section("Profiles", profiles),
+        section("Case keys", case_keys.map(key)),
+        section("Launch keys", LAUNCH_KEYS.into_iter().map(key)),
+    ]
+    .join("\n")
+}
+
+fn section(title: &str, rows: impl Iterator<Item = Vec<String>>) -> String {
+    let lines = aligned(&rows.collect::<Vec<_>>(), |_| false);
+    lines.iter().fold(format!("{title}\n"), |text, line| format!("{text}  {line}\n"))
+}

@@ -1,0 +1,62 @@
+//! Refuses a point with its reason before any rank allocates or sends for it.
+
+use std::collections::BTreeMap;
+
+use crate::model::Member;
+use crate::model::case::{Case, Memory, Validate};
+use crate::model::protocol::Ready;
+use crate::model::setup::Fabric;
+use crate::model::units::{memory_text, size_text};
+
+/// Why this build cannot run the case at all.
+pub fn missing_memory(case: &Case) -> Option<String> {
+    (case.memory != Memory::HOST)
+        .then(|| format!("{} memory is unavailable: this version has no CUDA support", case.memory))
+}
+
+/// Why the backend cannot carry the point.
+pub fn beyond_backend(case: &Case, size: u64, fabric: &Fabric) -> Option<String> {
+    let path = case.path();
+    if let Some(most) = fabric.max_message.filter(|most| size > *most) {
+        return Some(format!("{path} carries at most {} in a message", size_text(most)));
+    }
+    let most = fabric.max_posted.filter(|most| case.most_posted() > *most)?;
+    Some(format!("{path} holds at most {most} posted receives, not {}", case.most_posted()))
+}
+
+/// The members on each host, and the memory that they have between them.
+pub struct Hosts(BTreeMap<String, (Vec<Member>, u64)>);
+
+impl Hosts {
+    /// `ranks` is in rank order.
+    pub fn new(ranks: &[Ready], threads: u32) -> Hosts {
+        let mut hosts = BTreeMap::new();
+        for Ready { rank, host_memory, .. } in ranks {
+            let (members, free) = hosts.entry(rank.host.clone()).or_insert((Vec::new(), u64::MAX));
+            members.extend(rank.rank * threads..(rank.rank + 1) * threads);
+            *free = host_memory.unwrap_or(u64::MAX).min(*free);
+        }
+        Hosts(hosts)
+    }
+
+    pub fn too_little_memory(&self, case: &Case, size: u64) -> Option<String> {
+        self.0.iter().find_map(|(host, (members, free))| {
+            let needed = buffer_bytes(case, size, members.iter().copied());
+            let hint = match case.validate == Validate::All && case.depth() > 1 {
+                true => ". Lower `window`: checking all needs a buffer for each message in flight",
+                false => "",
+            };
+            // The libraries and the system need some too.
+            (needed > free - free / 10).then(|| {
+                let (needed, free) = (memory_text(needed), memory_text(*free));
+                format!(
+                    "its buffers need {needed} on {host}, which has {free} of memory free{hint}"
+                )
+            })
+        })
+    }
+}
+
+pub fn buffer_bytes(case: &Case, size: u64, members: impl Iterator<Item = Member>) -> u64 {
+    members.map(|member| case.extent(size, member).total()).fold(0, u64::saturating_add)
+}

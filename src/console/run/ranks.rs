@@ -1,0 +1,294 @@
+//! The ranks of one launch, under watch: their messages in order, or the trouble that ends them.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use itertools::Itertools;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use tokio::time::{Interval, MissedTickBehavior};
+
+use super::links::{Incoming, Links, Outbox, frame};
+use super::stop::Stop;
+use super::watchdog::{Stall, Watchdog};
+use super::{Emit, Trouble};
+use crate::console::launch::Invocation;
+use crate::console::launch::processes::Processes;
+use crate::model::event::{Event, Waiting};
+use crate::model::protocol::{ADDRESS_VARIABLE, Down, Hello, TOKEN_VARIABLE, Up};
+use crate::model::result::FailureKind;
+use crate::model::{Rank, VERSION};
+
+/// When one rank dies its peers fail too. Their word may come first, so the rest is awaited.
+const AFTERMATH: Duration = Duration::from_millis(150);
+/// Profilers write their output in `MPI_Finalize`.
+const TO_FINALIZE: Duration = Duration::from_secs(10);
+const TO_NOTICE_THE_LINK: Duration = Duration::from_millis(200);
+const TO_OBEY_A_SIGNAL: Duration = Duration::from_secs(3);
+const NAMED_RANKS: usize = 8;
+
+pub struct Ranks<'a> {
+    links: Links,
+    processes: Processes,
+    joined: Vec<Option<(Hello, Outbox)>>,
+    /// Their links have closed, so their process ids may be someone else's by now.
+    gone: Vec<Rank>,
+    /// Heard during the aftermath of a failure, and still to be reported.
+    late: VecDeque<(Rank, Up)>,
+    watchdog: Watchdog,
+    stall_timeout: Duration,
+    pings: Interval,
+    waiting: bool,
+    stop: &'a Stop,
+    emit: Emit<'a>,
+}
+
+enum Heard {
+    Joined,
+    Message(Rank, Up),
+}
+
+impl<'a> Ranks<'a> {
+    pub fn start(
+        invocations: &[Invocation],
+        count: u32,
+        stall_timeout: Duration,
+        stop: &'a Stop,
+        emit: Emit<'a>,
+    ) -> anyhow::Result<Ranks<'a>> {
+        let links = Links::listen()?;
+        let env =
+            [(ADDRESS_VARIABLE, links.address.to_string()), (TOKEN_VARIABLE, links.token.clone())];
+        let watchdog = Watchdog::new(count, stall_timeout, Instant::now());
+        let mut pings = tokio::time::interval(watchdog.ping_interval());
+        pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        Ok(Ranks {
+            processes: Processes::start(invocations, &env)?,
+            links,
+            joined: (0..count).map(|_| None).collect(),
+            gone: Vec::new(),
+            late: VecDeque::new(),
+            watchdog,
+            stall_timeout,
+            pings,
+            waiting: false,
+            stop,
+            emit,
+        })
+    }
+
+    /// Waits until every rank has dialled in.
+    pub async fn gather(&mut self) -> Result<Vec<Hello>, Trouble> {
+        // Each rank joins once, and says nothing more until it has its setup.
+        for _ in 0..self.joined.len() {
+            self.hear().await?;
+        }
+        Ok(self.joined.iter().flatten().map(|(hello, _)| hello.clone()).collect())
+    }
+
+    pub async fn next(&mut self) -> Result<(Rank, Up), Trouble> {
+        loop {
+            if let Heard::Message(rank, message) = self.hear().await? {
+                return Ok((rank, message));
+            }
+        }
+    }
+
+    /// What the ranks reported between a failure and its verdict.
+    pub fn take_late(&mut self) -> VecDeque<(Rank, Up)> {
+        std::mem::take(&mut self.late)
+    }
+
+    pub fn send(&self, rank: Rank, message: &Down) {
+        self.joined[rank as usize].iter().for_each(|(_, outbox)| outbox.send(&frame(message)));
+    }
+
+    pub fn send_all(&self, message: &Down) {
+        let frame = frame(message);
+        self.joined.iter().flatten().for_each(|(_, outbox)| outbox.send(&frame));
+    }
+
+    pub fn host(&self, rank: Rank) -> &str {
+        self.joined[rank as usize].as_ref().map_or("an unknown host", |(hello, _)| &hello.host)
+    }
+
+    fn name(&self, rank: Rank) -> String {
+        match &self.joined[rank as usize] {
+            Some((hello, _)) => format!("rank {rank} on {} (pid {})", hello.host, hello.pid),
+            None => format!("rank {rank}"),
+        }
+    }
+
+    fn names(&self, ranks: &[Rank]) -> String {
+        let named = ranks.iter().take(NAMED_RANKS).map(|rank| self.name(*rank)).join(", ");
+        match ranks.len().saturating_sub(NAMED_RANKS) {
+            0 => named,
+            more => format!("{named} and {more} more"),
+        }
+    }
+
+    async fn hear(&mut self) -> Result<Heard, Trouble> {
+        loop {
+            tokio::select! {
+                biased;
+                () = self.stop.requested(1) => return Err(Trouble::Interrupted),
+                Some(incoming) = self.links.incoming.recv() => match self.admit(incoming) {
+                    Ok(Some(heard)) => return Ok(heard),
+                    Ok(None) => {}
+                    Err(trouble) => return Err(self.root_cause(trouble).await),
+                },
+                // Once all have joined, their links tell when one ends, and which.
+                Some(status) = self.processes.next_exit(), if self.joined.iter().any(Option::is_none) => {
+                    let message = format!("the launch ended ({status}) before {}", self.absent());
+                    return Err(self.root_cause(Trouble::failed(FailureKind::Launch, message)).await);
+                }
+                _ = self.pings.tick() => self.ping()?,
+            }
+        }
+    }
+
+    fn absent(&self) -> String {
+        let absent: Vec<Rank> =
+            self.joined.iter().positions(Option::is_none).map(|r| r as Rank).collect();
+        format!("{} connected", self.names(&absent))
+    }
+
+    fn admit(&mut self, incoming: Incoming) -> Result<Option<Heard>, Trouble> {
+        let now = Instant::now();
+        let launch_failed = |message| Trouble::failed(FailureKind::Launch, message);
+        match incoming {
+            Incoming::Joined(hello, outbox) => {
+                let (rank, asked) = (hello.rank, self.joined.len());
+                let world = hello.world.map_or(asked, |world| world as usize);
+                let Some(seat @ None) =
+                    self.joined.get_mut(rank as usize).filter(|_| world == asked)
+                else {
+                    return Err(launch_failed(format!(
+                        "wrong world size: {asked} ranks were asked for, but the launcher started \
+                         rank {rank} of {world} on {}. Check `program` and `args` in [launch]",
+                        hello.host
+                    )));
+                };
+                *seat = Some((hello, outbox));
+                self.watchdog.heard(rank, None, now);
+                Ok(Some(Heard::Joined))
+            }
+            Incoming::OtherVersion(version) => Err(launch_failed(format!(
+                "a worker is fabscope {version}, but this console is {VERSION}: build both from one source"
+            ))),
+            // From a rank that was refused.
+            Incoming::Message(rank, _) | Incoming::Closed(rank)
+                if !matches!(self.joined.get(rank as usize), Some(Some(_))) =>
+            {
+                Ok(None)
+            }
+            Incoming::Message(rank, Up::Pulse(pulse)) => {
+                self.watchdog.heard(rank, Some(pulse), now);
+                Ok(None)
+            }
+            Incoming::Message(rank, Up::Failed { kind, point, message }) => {
+                let message = format!("rank {rank} on {}: {message}", self.host(rank));
+                Err(Trouble::Failed { kind, point, message })
+            }
+            Incoming::Message(rank, message) => {
+                self.watchdog.heard(rank, None, now);
+                Ok(Some(Heard::Message(rank, message)))
+            }
+            Incoming::Closed(rank) => {
+                self.gone.push(rank);
+                let message = format!("{} was killed, or it crashed", self.name(rank));
+                Err(Trouble::failed(FailureKind::RankLost, message))
+            }
+        }
+    }
+
+    /// A rank that vanished explains the errors of its peers, and wrong data outranks both.
+    async fn root_cause(&mut self, mut cause: Trouble) -> Trouble {
+        let weight = |trouble: &Trouble| match trouble {
+            Trouble::Failed { kind: FailureKind::WrongData, .. } => 2,
+            Trouble::Failed { kind: FailureKind::Error, .. } => 0,
+            _ => 1,
+        };
+        let deadline = tokio::time::Instant::now() + AFTERMATH;
+        while let Ok(Some(incoming)) =
+            tokio::time::timeout_at(deadline, self.links.incoming.recv()).await
+        {
+            match self.admit(incoming) {
+                Ok(Some(Heard::Message(rank, message))) => self.late.push_back((rank, message)),
+                Err(trouble) if weight(&trouble) > weight(&cause) => cause = trouble,
+                _ => {}
+            }
+        }
+        cause
+    }
+
+    fn ping(&mut self) -> Result<(), Trouble> {
+        self.send_all(&Down::Ping);
+        let Stall { lasted, silent } = self.watchdog.look(Instant::now());
+        let was_waiting = std::mem::replace(&mut self.waiting, lasted > self.stall_timeout / 3);
+        if !self.waiting {
+            if was_waiting {
+                (self.emit)(Event::Waiting(None));
+            }
+            return Ok(());
+        }
+        let (kind, point, detail) = if self.joined.iter().any(Option::is_none) {
+            (FailureKind::Launch, None, format!("still waiting until {}", self.absent()))
+        } else if silent.is_empty() {
+            let detail = "every rank answers, but none gets on: they wait inside the library";
+            (FailureKind::Stall, self.watchdog.point(), detail.into())
+        } else {
+            let detail =
+                format!("{} does not answer: it is stopped or cut off", self.names(&silent));
+            (FailureKind::RankLost, self.watchdog.point(), detail)
+        };
+        if lasted >= self.stall_timeout {
+            let message = format!("no progress for {:.1?}: {detail}", self.stall_timeout);
+            return Err(Trouble::Failed { kind, point, message });
+        }
+        let gives_up_in = self.stall_timeout - lasted;
+        (self.emit)(Event::Waiting(Some(Waiting { detail, stalled_for: lasted, gives_up_in })));
+        Ok(())
+    }
+
+    /// Lets the ranks close their libraries and exit. Every figure is in by now.
+    pub async fn finish(&mut self) {
+        self.send_all(&Down::Finish);
+        let mut deadline = std::pin::pin!(tokio::time::sleep(TO_FINALIZE));
+        loop {
+            tokio::select! {
+                () = self.stop.requested(1) => break,
+                () = &mut deadline => break,
+                exit = self.processes.next_exit() => if exit.is_none() { break },
+                _ = self.pings.tick() => self.send_all(&Down::Ping),
+            }
+        }
+        self.joined.clear();
+    }
+
+    /// Ends whatever still runs, and gives the launch's output.
+    pub async fn end(self) -> Vec<String> {
+        let Ranks { links, mut processes, joined, gone, stop, emit, waiting, .. } = self;
+        if waiting {
+            emit(Event::Waiting(None));
+        }
+        drop(links);
+        // A stopped rank cannot see its link close, and a launcher may not wake it.
+        let here = nix::unistd::gethostname().unwrap_or_default();
+        for (hello, _) in joined.iter().flatten() {
+            if *hello.host == here && !gone.contains(&hello.rank) {
+                let _ = kill(Pid::from_raw(hello.pid as i32), Signal::SIGCONT);
+            }
+        }
+        let in_good_order = async {
+            if !processes.wait(TO_NOTICE_THE_LINK).await {
+                processes.signal(Signal::SIGTERM);
+                processes.wait(TO_OBEY_A_SIGNAL).await;
+            }
+        };
+        tokio::select! { () = in_good_order => {}, () = stop.requested(2) => {} }
+        processes.signal(Signal::SIGKILL);
+        processes.wait(TO_OBEY_A_SIGNAL).await;
+        processes.into_output().await
+    }
+}

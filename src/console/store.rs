@@ -1,0 +1,125 @@
+//! The saved result. The file is whole at every moment, and at most a second or so behind.
+
+use std::fs::Permissions;
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use etcetera::BaseStrategy;
+
+use crate::model::event::Event;
+use crate::model::result::{RunResult, RunStatus};
+
+const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+/// The pause grows with the time that a save takes, so saving stays a fixed share of the run.
+const PAUSE_PER_SAVE: u32 = 200;
+
+pub struct Store {
+    path: PathBuf,
+    /// The file is this run's own, or the user allowed replacing it.
+    may_replace: bool,
+}
+
+impl Store {
+    /// Saves the plan at once. A path that the user got wrong is an error here, before any launch.
+    /// A full disk is not: the figures are still worth having, and the last save reports it.
+    pub fn create(output: Option<&Path>, force: bool, planned: &RunResult) -> Result<Store> {
+        let mut store = match output {
+            Some(path) => Store { path: checked(path, force)?, may_replace: force },
+            None => Store { path: default_path(planned)?, may_replace: false },
+        };
+        match store.save(planned) {
+            Err(error) if output.is_some() && !is_full(&error) => Err(store.explain(error)),
+            _ => Ok(store),
+        }
+    }
+
+    /// Follows the run. `finished` closes when the last event has been sent.
+    pub fn follow(
+        mut self,
+        mut result: RunResult,
+        events: Receiver<Event>,
+        finished: Receiver<()>,
+    ) -> Result<PathBuf> {
+        let mut pause = SHORTEST_PAUSE;
+        // Waiting on the events themselves would wake this thread for each one.
+        while finished.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+            if events.try_iter().inspect(|event| result.apply(event)).count() > 0 {
+                let start = Instant::now();
+                // The last save decides: there may be room again by then.
+                let _ = self.save(&result);
+                pause =
+                    SHORTEST_PAUSE.max(start.elapsed() * PAUSE_PER_SAVE).min(60 * SHORTEST_PAUSE);
+            }
+        }
+        events.try_iter().for_each(|event| result.apply(&event));
+        self.save(&result).map_err(|error| self.explain(error))?;
+        Ok(self.path)
+    }
+
+    fn explain(&self, error: io::Error) -> anyhow::Error {
+        // The error's own text would name the temporary file.
+        let cause = error.to_string();
+        let cause = cause.split(" at path ").next().unwrap_or_default();
+        anyhow::anyhow!("cannot save the result to {}: {cause}", self.path.display())
+    }
+
+    fn save(&mut self, result: &RunResult) -> io::Result<()> {
+        let folder = self.path.parent().expect("the path is absolute and names a file");
+        let mut builder = tempfile::Builder::new();
+        let mut file = builder
+            .prefix(".fabscope")
+            .permissions(Permissions::from_mode(0o666))
+            .tempfile_in(folder)?;
+        file.write_all(json(result).as_bytes())?;
+        if result.status != RunStatus::Running {
+            file.as_file().sync_data()?;
+        }
+        match self.may_replace {
+            true => file.persist(&self.path)?,
+            false => file.persist_noclobber(&self.path)?,
+        };
+        self.may_replace = true;
+        Ok(())
+    }
+}
+
+pub fn json(result: &RunResult) -> String {
+    serde_json::to_string_pretty(result).expect("a result is plain data") + "\n"
+}
+
+fn is_full(error: &io::Error) -> bool {
+    matches!(
+        error.kind(),
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge
+    )
+}
+
+fn checked(path: &Path, force: bool) -> Result<PathBuf> {
+    // Through links: renaming onto one would replace the link, not the file.
+    let Ok(existing) = path.canonicalize() else {
+        ensure!(path.file_name().is_some(), "--output {} names no file", path.display());
+        return Ok(std::path::absolute(path)?);
+    };
+    if !existing.is_file() {
+        bail!("--output {} is not a regular file. For stdout, use --json", path.display());
+    }
+    ensure!(force, "{} exists. Give --force to replace it", path.display());
+    Ok(existing)
+}
+
+fn default_path(planned: &RunResult) -> Result<PathBuf> {
+    let home =
+        etcetera::choose_base_strategy().context("no home folder to save to: give --output")?;
+    let folder = home.data_dir().join("fabscope");
+    // If this fails so does saving, which says why.
+    let _ = std::fs::create_dir_all(&folder);
+    let stem = Path::new(&planned.name).file_stem().unwrap_or_default().to_string_lossy();
+    let name: String =
+        stem.chars().take(40).map(|c| if c.is_alphanumeric() { c } else { '-' }).collect();
+    let started = planned.started.replace(':', "");
+    Ok(folder.join(format!("{started}-{name}-{}.json", std::process::id())))
+}

@@ -1,0 +1,154 @@
+//! What console and ranks say over the control link: one JSON value per line.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::case::{Backend, Case};
+use super::fault::Damage;
+use super::inject::Injection;
+use super::result::{FailureKind, Figures};
+use super::setup::{ClockInfo, Fabric, RankInfo};
+use super::{Member, Rank};
+
+/// Where the console listens.
+pub const ADDRESS_VARIABLE: &str = "FABSCOPE_CONSOLE";
+/// The launch's secret. It travels in the environment, which other users cannot read.
+pub const TOKEN_VARIABLE: &str = "FABSCOPE_TOKEN";
+/// The profile's `env` as JSON, so that it reaches the ranks and not the launcher.
+pub const ENV_VARIABLE: &str = "FABSCOPE_RANK_ENV";
+/// Set for ranks that the console starts itself.
+pub const RANK_VARIABLE: &str = "FABSCOPE_RANK";
+
+/// A rank's first line. `token` and `version` keep their names in every version.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Greeting {
+    pub token: String,
+    pub version: String,
+}
+
+/// Its second line.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Hello {
+    pub rank: Rank,
+    /// The number of ranks, if the launcher tells it.
+    pub world: Option<u32>,
+    pub host: String,
+    pub pid: u32,
+    /// The CPUs that the rank may use.
+    pub cpus: Vec<Cpu>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Cpu {
+    pub id: usize,
+    /// The lowest CPU of its physical core.
+    pub core: usize,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Up {
+    /// The answer to [`Down::Ping`].
+    Pulse(Pulse),
+    Share {
+        member: Member,
+        bytes: Vec<u8>,
+    },
+    /// One per member, once its link is open.
+    Ready(Box<Ready>),
+    Measured {
+        point: usize,
+        figures: Box<Figures>,
+        checked: u64,
+        last: bool,
+    },
+    WrongData {
+        point: usize,
+        from: Option<Rank>,
+        message: u64,
+        damage: Damage,
+    },
+    /// One per member, after each [`Down::Run`].
+    Done,
+    /// The rank then waits to be ended, so that its exit is not taken for the cause.
+    Failed {
+        kind: FailureKind,
+        point: Option<usize>,
+        message: String,
+    },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Pulse {
+    /// Grows with each batch.
+    pub steps: u64,
+    pub point: Option<usize>,
+    /// How long the batch under way should take, so that slow is not taken for stuck.
+    pub expected: Duration,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Ready {
+    pub rank: RankInfo,
+    pub fabric: Fabric,
+    pub env: BTreeMap<String, String>,
+    pub clock: ClockInfo,
+    pub host_memory: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Down {
+    Ping,
+    Setup(Box<Setup>),
+    /// Every member's [`Up::Share`], in order.
+    Shared(Vec<Vec<u8>>),
+    Run(Box<Job>),
+    Finish,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Setup {
+    pub backend: Backend,
+    pub provider: Option<String>,
+    pub thread_level: ThreadLevel,
+    pub ranks: u32,
+    pub threads: u32,
+    pub one_host: bool,
+    pub oversubscribed: bool,
+    /// A CPU for each measuring thread, or none.
+    pub pins: Vec<usize>,
+    /// The CPUs on which nothing is measured.
+    pub spare_cpus: Vec<usize>,
+    /// The rank ends itself after hearing nothing for this long.
+    pub silence_limit: Duration,
+    pub injection: Option<Injection>,
+}
+
+super::names::named_enum! {
+    pub enum ThreadLevel: "thread level" { Single, Funneled, Serialized, Multiple }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Job {
+    pub case: Case,
+    pub seed: u64,
+    pub points: Vec<JobPoint>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct JobPoint {
+    /// Its place in the result.
+    pub id: usize,
+    pub size: u64,
+}
+
+/// What `fabscope probe` and `fabscope-mpi probe` print: a library's own account of itself.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Probe {
+    pub library: String,
+    /// libfabric's usable providers.
+    pub providers: Vec<String>,
+    /// The folder of the `mpicc` that built the worker, where its `mpirun` should be too.
+    pub mpi_bin: Option<String>,
+}

@@ -1,0 +1,166 @@
+//! A rank's life: connect, pin, open the links, run each job, finish.
+
+use std::collections::BTreeMap;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode};
+use std::sync::{Arc, Barrier, Mutex};
+
+use anyhow::{Context, Result, bail};
+use itertools::Itertools;
+
+use super::backend::faulty::Faulty;
+use super::backend::{Messaging, Unavailable, Wiring};
+use super::clock::Calibration;
+use super::control::{Control, Inbox};
+use super::driver::{self, Seat};
+use super::group::Garbled;
+use super::host;
+use crate::model::protocol::{Down, ENV_VARIABLE, Hello, Ready, Setup, Up};
+use crate::model::result::FailureKind;
+use crate::model::setup::{Fabric, RankInfo};
+
+pub struct RankProcess {
+    pub hello: Hello,
+    pub setup: Setup,
+    control: Arc<Control>,
+    inboxes: Mutex<Vec<Inbox>>,
+    calibration: Calibration,
+}
+
+/// Runs `body` on the main thread of a connected, guarded and pinned rank.
+pub fn main(body: impl FnOnce(&RankProcess) -> Result<()>) -> ExitCode {
+    match RankProcess::start() {
+        Ok(rank) => {
+            rank.or_fail(body(&rank));
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            eprintln!("fabscope worker: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Starts this program again with the profile's `env`, so that `LD_LIBRARY_PATH` works too.
+fn apply_profile_env() -> Result<()> {
+    let Ok(json) = std::env::var(ENV_VARIABLE) else { return Ok(()) };
+    let env: BTreeMap<String, String> = serde_json::from_str(&json)?;
+    let mut again = Command::new(std::env::current_exe()?);
+    again.args(std::env::args_os().skip(1)).envs(env).env_remove(ENV_VARIABLE);
+    Err(again.exec()).context("cannot restart with the profile's `env`")
+}
+
+impl RankProcess {
+    fn start() -> Result<RankProcess> {
+        apply_profile_env()?;
+        let calibration = Calibration::start();
+        let hello = host::hello()?;
+        let (control, setup, inboxes) = Control::connect(&hello)?;
+        let reporter = control.clone();
+        std::panic::set_hook(Box::new(move |panic| {
+            reporter.fail(FailureKind::Error, format!("internal error: {panic}"))
+        }));
+        let rank = RankProcess { hello, setup, control, inboxes: Mutex::new(inboxes), calibration };
+        // Before any library starts, so that its memory is near the core.
+        rank.or_fail(rank.pin(0));
+        Ok(rank)
+    }
+
+    fn pin(&self, thread: usize) -> Result<()> {
+        host::bind_thread(self.setup.pins.get(thread..=thread).unwrap_or_default())
+    }
+
+    fn or_fail<T>(&self, result: Result<T>) -> T {
+        result.unwrap_or_else(|error| {
+            let kind = if error.is::<Unavailable>() {
+                FailureKind::Unavailable
+            } else if error.is::<Garbled>() {
+                FailureKind::WrongData
+            } else {
+                FailureKind::Error
+            };
+            self.control.fail(kind, format!("{error:#}"))
+        })
+    }
+
+    /// Opens a link on each measuring thread and runs jobs until the console says to finish.
+    /// The first thread is the caller, since MPI wants the main one.
+    pub fn serve<L: Messaging>(
+        &self,
+        open: impl Fn(&Wiring) -> Result<(L, Fabric)> + Sync,
+    ) -> Result<()> {
+        let mut inboxes = std::mem::take(&mut *self.inboxes.lock().expect("held only here"));
+        let (cpus, all_pinned) = (Mutex::new(Vec::new()), Barrier::new(inboxes.len()));
+        let member = |thread: usize, inbox: Inbox| {
+            self.or_fail(self.pin(thread));
+            let allowed = self.or_fail(host::allowed_cpus());
+            cpus.lock().expect("a panic never returns").push(allowed);
+            all_pinned.wait();
+            let info = self.info(&cpus.lock().expect("a panic never returns"));
+            self.or_fail(self.serve_member(thread as u32, &inbox, info, &open));
+        };
+        std::thread::scope(|scope| {
+            for (thread, inbox) in (1..).zip(inboxes.split_off(1)) {
+                let member = &member;
+                scope.spawn(move || member(thread, inbox));
+            }
+            member(0, inboxes.remove(0));
+        });
+        Ok(())
+    }
+
+    fn info(&self, cpus_by_thread: &[Vec<usize>]) -> RankInfo {
+        RankInfo {
+            rank: self.hello.rank,
+            host: self.hello.host.clone(),
+            pid: self.hello.pid,
+            cpus: cpus_by_thread.concat().into_iter().sorted().dedup().collect(),
+            pinned: cpus_by_thread.iter().all(|cpus| cpus.len() == 1),
+        }
+    }
+
+    fn serve_member<L: Messaging>(
+        &self,
+        thread: u32,
+        inbox: &Inbox,
+        rank: RankInfo,
+        open: &impl Fn(&Wiring) -> Result<(L, Fabric)>,
+    ) -> Result<()> {
+        let Setup { ranks, threads, one_host, oversubscribed, .. } = self.setup;
+        let me = self.hello.rank * threads + thread;
+        let exchange = |bytes| {
+            self.control.send(&Up::Share { member: me, bytes });
+            match &*inbox.recv()? {
+                Down::Shared(all) => Ok(all.clone()),
+                other => bail!("expected addresses, got {other:?}"),
+            }
+        };
+        let members = ranks * threads;
+        let (link, fabric) =
+            open(&Wiring { me, members, one_host, yielding: oversubscribed, exchange: &exchange })?;
+        let clock = self.calibration.finish();
+        self.control.send(&Up::Ready(Box::new(Ready {
+            rank,
+            fabric,
+            env: host::fabric_settings(),
+            clock: clock.info(),
+            host_memory: host::available_memory(),
+        })));
+        let seat = Seat { me, clock, control: &self.control, oversubscribed };
+        match self.setup.injection.clone().filter(|fault| fault.rank == self.hello.rank) {
+            Some(fault) => run_jobs(Faulty::new(link, fault), &seat, inbox),
+            None => run_jobs(link, &seat, inbox),
+        }
+    }
+}
+
+fn run_jobs<L: Messaging>(mut link: L, seat: &Seat, inbox: &Inbox) -> Result<()> {
+    loop {
+        match &*inbox.recv()? {
+            Down::Run(job) => driver::run(&mut link, seat, job)?,
+            Down::Finish => return Ok(()),
+            other => bail!("expected a job, got {other:?}"),
+        }
+        seat.control.send(&Up::Done);
+    }
+}
