@@ -1,0 +1,30 @@
+# `make run ARGS="pt2pt --headless"` runs something other than the quick profile.
+ARGS ?= quick
+SCRIPTS := .ci/run $(wildcard scripts/*)
+
+.PHONY: run build test lint bench
+
+run: build
+	target/release/fabscope run $(ARGS)
+
+build:
+	@scripts/install-packages run || echo "Going on with the backends that are here." >&2
+	@if command -v "$${MPICC:-mpicc}" >/dev/null && cargo build --release --locked --features mpi; then :; \
+	else echo "Building without MPI, which needs mpicc and libclang." >&2; cargo build --release --locked; fi
+
+test: export MPICC = mpicc.openmpi
+test:
+	@scripts/install-packages test || echo "Going on: tests that need what is missing will fail." >&2
+	cargo test --locked --features mpi --no-run
+	scripts/loopback-only cargo test --locked --features mpi
+
+lint:
+	cargo fmt --check
+	cargo clippy --locked --all-targets --features mpi -- -D warnings
+	cargo clippy --locked --all-targets -- -D warnings
+	shellcheck $(SCRIPTS)
+
+# `make bench ONLY="mpi overhead"` runs some of the comparisons.
+bench:
+	cargo bench --locked --features mpi --bench peers --no-run
+	scripts/loopback-only cargo bench --locked --features mpi --bench peers -- $(ONLY)
