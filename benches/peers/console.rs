@@ -1,0 +1,22 @@
+//! What the console itself costs, in a usual run and in a far longer one.
+
+use crate::programs::{View, fabscope};
+use crate::tally::median;
+
+pub fn cost(launches: usize) {
+    let runs = [("pt2pt", launches), ("pt2pt --set time=500ms --set precision=0.001%", 1)];
+    for (arguments, launches) in runs {
+        for (name, view) in [("headless", View::Headless), ("live", View::Live)] {
+            let runs: Vec<_> = (0..launches).map(|_| fabscope(arguments, view)).collect();
+            let of = |figure: fn(&crate::programs::Run) -> f64| {
+                median(&runs.iter().map(figure).collect::<Vec<_>>())
+            };
+            println!(
+                "= {arguments}, {name}: {:.2}% of a core and {:.1} MB over {:.1} s",
+                of(|run| 100.0 * run.cpu_seconds / run.seconds),
+                of(|run| run.peak_bytes as f64 / 1e6),
+                of(|run| run.seconds),
+            );
+        }
+    }
+}

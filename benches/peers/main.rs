@@ -1,0 +1,32 @@
+//! Alternates fabscope with each peer on PATH, and prints ratios.
+//!
+//! Arguments pick comparisons by name. `LAUNCHES` sets how often each side runs.
+
+mod console;
+mod libfabric;
+mod mpi;
+mod programs;
+mod tally;
+
+type Comparison = fn(usize);
+
+const COMPARISONS: &[(&str, Comparison)] = &[
+    ("mpi", mpi::figures),
+    ("overhead", mpi::overhead),
+    ("checked", mpi::checked),
+    ("libfabric", libfabric::figures),
+    ("console", console::cost),
+];
+
+fn main() {
+    let launches =
+        std::env::var("LAUNCHES").map_or(11, |n| n.parse().expect("LAUNCHES is a count"));
+    let wanted: Vec<String> =
+        std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    for (name, compare) in COMPARISONS {
+        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
+            println!("\n## {name}");
+            compare(launches);
+        }
+    }
+}
