@@ -6,7 +6,7 @@ use std::time::Duration;
 use fabscope::model::units::parse_size;
 
 use crate::programs::{View, all_on_path, fabscope, mean_us, megabytes_per_s, peer};
-use crate::tally::{Tally, print_ratios};
+use crate::tally::compare;
 
 /// The peers' own sizes.
 const SIZES: &str = "64,256,1K,4K,64K,1M";
@@ -46,15 +46,15 @@ pub fn figures(launches: usize) {
             let source = if program == "fi_pingpong" { "" } else { "-s 127.0.0.1" };
             let server = format!("{line} -p {provider} {source}");
             let client = format!("{line} -p {provider} 127.0.0.1");
-            let [mut theirs, mut ours] = <[Tally; 2]>::default();
-            for _ in 0..launches {
-                let flags =
-                    format!("--benchmark {benchmark} --provider {provider} --sizes {SIZES}");
-                ours.add(fabscope(&flags, View::Headless).figures(benchmark, figure));
-                theirs.add(client_table(&server, &client, column));
-            }
+            let flags = format!("--benchmark {benchmark} --provider {provider} --sizes {SIZES}");
+            let ours = || fabscope(&flags, View::Headless).figures(benchmark, figure);
             let title = format!("{benchmark} on {provider} against {program}, {column}");
-            print_ratios(&title, &theirs, &[("fabscope", &ours)]);
+            compare(
+                &title,
+                launches,
+                &|| client_table(&server, &client, column),
+                &[("headless", &ours)],
+            );
         }
     }
 }

@@ -6,6 +6,7 @@ mod console;
 mod libfabric;
 mod mpi;
 mod programs;
+mod steady;
 mod tally;
 
 type Comparison = fn(usize);

@@ -62,10 +62,6 @@ pub fn mean_us(point: &Point) -> f64 {
     point.figures.time_ns.as_ref().unwrap().mean / 1e3
 }
 
-pub fn typical_us(point: &Point) -> f64 {
-    point.figures.time_ns.as_ref().unwrap().typical / 1e3
-}
-
 pub fn megabytes_per_s(point: &Point) -> f64 {
     point.figures.bytes_per_s.unwrap() / 1e6
 }

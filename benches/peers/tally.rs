@@ -1,8 +1,8 @@
 //! Figures from many launches, and the ratios between two sides.
 
-use std::collections::BTreeMap;
-
 use fabscope::model::units::three_digits;
+
+use crate::steady::steady_rounds;
 
 fn quantile(values: &[f64], quantile: f64) -> f64 {
     let mut sorted = values.to_vec();
@@ -21,43 +21,54 @@ fn spread(values: &[f64]) -> f64 {
     100.0 * (quantile(values, 0.75) - quantile(values, 0.25)) / median(values)
 }
 
-/// One figure per launch, for each size.
-#[derive(Default)]
-pub struct Tally(BTreeMap<u64, Vec<f64>>);
+/// One launch's figure for each size.
+pub type Figures = Vec<(u64, f64)>;
 
-impl Tally {
-    pub fn add(&mut self, figures: impl IntoIterator<Item = (u64, f64)>) {
-        figures.into_iter().for_each(|(size, figure)| self.0.entry(size).or_default().push(figure));
-    }
-}
-
-/// Prints, per size, the peer's median and each of our sides as a ratio to it.
-pub fn print_ratios(title: &str, peer: &Tally, sides: &[(&str, &Tally)]) {
-    println!("\n{title}");
+/// Runs the peer and each of our sides back to back, `launches` times, and prints per size the
+/// median ratio of neighbouring launches, and how much each side varies from launch to launch.
+pub fn compare(
+    title: &str,
+    launches: usize,
+    peer: &dyn Fn() -> Figures,
+    sides: &[(&str, &dyn Fn() -> Figures)],
+) {
+    let programs: Vec<_> = [peer].into_iter().chain(sides.iter().map(|side| side.1)).collect();
+    let rounds = steady_rounds(launches, &programs);
+    println!("\n{title}, {} launches each", rounds.len());
     print!("{:>9} {:>10} {:>7}", "size", "peer", "spread");
     sides.iter().for_each(|(name, _)| print!(" {name:>10} {:>7}", "spread"));
-    let mut summaries = vec![(Vec::new(), Vec::new()); sides.len()];
-    for (size, theirs) in &peer.0 {
-        print!("\n{size:>9} {:>10} {:>6.1}%", three_digits(median(theirs)), spread(theirs));
-        for ((_, side), (ratios, spreads)) in sides.iter().zip(&mut summaries) {
-            let ours = &side.0[size];
-            ratios.push(median(ours) / median(theirs));
-            spreads.push(spread(ours));
-            print!(" {:>9.3}x {:>6.1}%", median(ours) / median(theirs), spread(ours));
+    let of = |program: usize, size: u64| -> Vec<f64> {
+        let figure = |round: &Vec<Figures>| {
+            round[program].iter().find(|row| row.0 == size).expect("same sizes").1
+        };
+        rounds.iter().map(figure).collect()
+    };
+    let mut summaries = vec![(Vec::new(), Vec::new(), Vec::new()); sides.len()];
+    for (size, _) in &rounds[0][0] {
+        let theirs = of(0, *size);
+        print!("\n{size:>9} {:>10} {:>6.1}%", three_digits(median(&theirs)), spread(&theirs));
+        for (side, (ratios, our_spreads, their_spreads)) in summaries.iter_mut().enumerate() {
+            let ours = of(side + 1, *size);
+            let ratio = median(&ours.iter().zip(&theirs).map(|(a, b)| a / b).collect::<Vec<_>>());
+            print!(" {ratio:>9.3}x {:>6.1}%", spread(&ours));
+            ratios.push(ratio);
+            our_spreads.push(spread(&ours));
+            their_spreads.push(spread(&theirs));
         }
     }
-    let theirs = median(&peer.0.values().map(|values| spread(values)).collect::<Vec<_>>());
-    for ((name, _), (ratios, spreads)) in sides.iter().zip(summaries) {
+    for ((name, _), (ratios, ours, theirs)) in sides.iter().zip(summaries) {
         let [low, middle, high] = [0.0, 0.5, 1.0].map(|q| quantile(&ratios, q));
-        let ours = median(&spreads);
+        let (ours, theirs) = (median(&ours), median(&theirs));
         print!(
-            "\n= {name}: {low:.2}x to {high:.2}x, median {middle:.2}x; spread {ours:.1}%, the peer's {theirs:.1}%"
+            "\n= {title}, {name}: {low:.2}x to {high:.2}x, median {middle:.2}x; spread {ours:.1}% against {theirs:.1}%"
         );
     }
     println!();
 }
 
-pub fn print_wall(title: &str, ours: &[f64], theirs: &[f64]) {
-    let (ours, theirs) = (median(ours), median(theirs));
+/// `walls` gives our seconds and the peer's, launch by launch.
+pub fn print_wall(title: &str, walls: impl Iterator<Item = (f64, f64)>) {
+    let (ours, theirs): (Vec<f64>, Vec<f64>) = walls.unzip();
+    let (ours, theirs) = (median(&ours), median(&theirs));
     println!("\n= {title}: {ours:.2} s against {theirs:.2} s, {:.3}x", ours / theirs);
 }

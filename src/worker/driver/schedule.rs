@@ -24,8 +24,12 @@ const LONGEST_BATCH: Duration = Duration::from_millis(20);
 const JOB_WARMUP: Duration = Duration::from_millis(5);
 const POINT_WARMUP: Duration = Duration::from_micros(400);
 const VISIT_WARMUP: Duration = Duration::from_micros(100);
-/// A warm-up narrows its window to this. More of the same buffer warms nothing.
-const WARMUP_BYTES: u64 = 4 * MIB;
+/// A large buffer takes several passes to settle in the caches after other sizes have run.
+const WARMUP_MESSAGES: u64 = 10;
+/// Past this it does not fit them.
+const WARMUP_BYTES: u64 = 64 * MIB;
+/// A warm-up narrows a window that is larger than this.
+const WARMUP_WINDOW_BYTES: u64 = 4 * MIB;
 /// A point may overrun its `time` up to this to get the batches that an interval needs.
 const PATIENCE: Duration = Duration::from_secs(2);
 /// Sampled checks take about one part in this many of a point's time.
@@ -53,6 +57,7 @@ pub fn measure(job: &Job, oversubscribed: bool, runner: &mut impl Runner) -> Res
     let mut schedule = Schedule {
         case: &job.case,
         runner,
+        oversubscribed,
         time,
         // With shared cores every step is slow, and no interval would make the figure good.
         patience: if oversubscribed { time } else { time.max(PATIENCE) },
@@ -103,6 +108,7 @@ enum Purpose {
 struct Schedule<'a, R> {
     case: &'a Case,
     runner: &'a mut R,
+    oversubscribed: bool,
     time: Duration,
     patience: Duration,
     batch_time: Duration,
@@ -153,7 +159,10 @@ impl<R: Runner> Schedule<'_, R> {
             }
             return Ok(());
         }
-        let window = self.case.window_within(point.size, WARMUP_BYTES);
+        let least = if self.oversubscribed { 1 } else { WARMUP_MESSAGES };
+        let mut messages = (WARMUP_BYTES / point.size.max(1)).clamp(1, least);
+        let narrow = self.case.window_within(point.size, WARMUP_WINDOW_BYTES);
+        let window = narrow.max(self.case.depth().min(messages as u32));
         let mut left = match first_visit {
             true if self.elapsed.is_zero() => JOB_WARMUP,
             true => POINT_WARMUP,
@@ -161,21 +170,29 @@ impl<R: Runner> Schedule<'_, R> {
         };
         // Batches aim at the time that is left, so one that falls a little short is enough.
         let enough = left / 2;
-        while left > enough && !point.faulty {
-            let iterations = point.iterations_in(left);
-            left = left.saturating_sub(self.batch(point, Purpose::WarmUp, iterations, window)?.1);
+        while (left > enough || messages > 0) && !point.faulty {
+            let wanted = point.iterations_in(left).max(messages.div_ceil(window.into()));
+            // The first batch is the only guide to how long the others may take.
+            let wanted = wanted.min(point.iterations_in(self.patience / 20));
+            let (iterations, time) = self.batch(point, Purpose::WarmUp, wanted, window)?;
+            left = left.saturating_sub(time);
+            messages = messages.saturating_sub(iterations * u64::from(window));
+            if point.spent >= self.patience {
+                break;
+            }
         }
         Ok(())
     }
 
     fn time_one_visit(&mut self, point: &mut Progress) -> Result<()> {
         let visit_time = self.batch_time * BATCHES_PER_VISIT;
-        let batches = point.iterations_in(visit_time).min(BATCHES_PER_VISIT.into());
-        for _ in 0..batches {
-            if !point.faulty {
-                let iterations = point.iterations_in(self.batch_time);
-                self.batch(point, Purpose::Time, iterations, self.case.depth())?;
+        let least = MIN_BATCHES as u64 / u64::from(MIN_ROUNDS);
+        for _ in 0..point.iterations_in(visit_time).clamp(least, BATCHES_PER_VISIT.into()) {
+            if point.faulty || (point.record.batches > 0 && point.spent >= self.patience) {
+                break;
             }
+            let iterations = point.iterations_in(self.batch_time);
+            self.batch(point, Purpose::Time, iterations, self.case.depth())?;
         }
         Ok(())
     }
@@ -287,7 +304,7 @@ mod tests {
     #[test]
     fn a_passing_disturbance_leaves_every_size_alone() {
         let fabric =
-            simulate(pingpong(), 5, |batch| if (10..25).contains(&batch) { 600 } else { 200 });
+            simulate(pingpong(), 5, |batch| if (12..27).contains(&batch) { 600 } else { 200 });
         let typical = fabric.finals.iter().map(|figures| figures.time_ns.as_ref().unwrap().typical);
         assert_eq!(typical.collect::<Vec<_>>(), [100.0; 5]);
     }
