@@ -24,12 +24,11 @@ const LONGEST_BATCH: Duration = Duration::from_millis(20);
 const JOB_WARMUP: Duration = Duration::from_millis(5);
 const POINT_WARMUP: Duration = Duration::from_micros(400);
 const VISIT_WARMUP: Duration = Duration::from_micros(100);
-/// A large buffer takes several passes to settle in the caches after other sizes have run.
-const WARMUP_MESSAGES: u64 = 10;
-/// Past this it does not fit them.
-const WARMUP_BYTES: u64 = 64 * MIB;
-/// A warm-up narrows a window that is larger than this.
-const WARMUP_WINDOW_BYTES: u64 = 4 * MIB;
+/// After other sizes have run, a large buffer takes many passes to settle in the caches. A
+/// warm-up sends this many messages, or a window if that is more.
+const WARMUP_MESSAGES: u64 = 16;
+/// But no more bytes than this: such buffers do not fit the caches anyway.
+const WARMUP_BYTES: u64 = 128 * MIB;
 /// A point may overrun its `time` up to this to get the batches that an interval needs.
 const PATIENCE: Duration = Duration::from_secs(2);
 /// Sampled checks take about one part in this many of a point's time.
@@ -159,10 +158,9 @@ impl<R: Runner> Schedule<'_, R> {
             }
             return Ok(());
         }
-        let least = if self.oversubscribed { 1 } else { WARMUP_MESSAGES };
-        let mut messages = (WARMUP_BYTES / point.size.max(1)).clamp(1, least);
-        let narrow = self.case.window_within(point.size, WARMUP_WINDOW_BYTES);
-        let window = narrow.max(self.case.depth().min(messages as u32));
+        let window = self.case.window_within(point.size, WARMUP_BYTES);
+        let most = if self.oversubscribed { 1 } else { WARMUP_MESSAGES };
+        let mut messages = (WARMUP_BYTES / point.size.max(1)).clamp(1, most);
         let mut left = match first_visit {
             true if self.elapsed.is_zero() => JOB_WARMUP,
             true => POINT_WARMUP,
