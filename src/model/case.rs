@@ -6,8 +6,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::catalogue::{Benchmark, Pattern};
+use super::catalogue::{Access, AtomicKind, Benchmark, Form, Pattern, Peers, Shape};
+use super::collective::{Collective, Root};
+use super::element::{Datatype, Op};
+use super::fabric_options::{CollectivesBy, Completion, FabricOptions, Needs};
+use super::layout::Layout;
 use super::names::{named_enum, saved_as_text};
+use super::topology::Topology;
+use super::units::{MIB, doubling, size_text};
 
 named_enum! {
     pub enum Backend: "backend" { Mpi, Libfabric, Tcp }
@@ -19,6 +25,33 @@ named_enum! {
 
 named_enum! {
     pub enum MemoryKind: "memory type" { Host, Cuda, CudaManaged }
+}
+
+named_enum! {
+    pub enum Pairing: "pairing" {
+        /// Rank i with rank i + half, as in OSU.
+        Block,
+        /// Each even rank with the next.
+        Cyclic,
+    }
+}
+
+named_enum! {
+    /// What keeps the ranks in step between the iterations of a collective.
+    pub enum Barrier: "barrier" { Library, Messages }
+}
+
+named_enum! {
+    pub enum RmaWindow: "window kind" { Create, Allocate, Dynamic }
+}
+
+named_enum! {
+    pub enum RmaSync: "sync mode" { Flush, FlushLocal, Lock, LockAll, Fence, Pscw }
+}
+
+named_enum! {
+    /// Whether the one-sided operations of a timed window each have a buffer.
+    pub enum Buffers: "buffer use" { Distinct, Shared }
 }
 
 /// Where the buffers of the first and the second side live.
@@ -59,6 +92,25 @@ pub struct Case {
     pub memory: Memory,
     pub window: Option<u32>,
     pub ranks: u32,
+    pub datatype: Option<Datatype>,
+    pub op: Option<Op>,
+    pub layout: Option<Layout>,
+    pub threads: Option<u32>,
+    pub children: Option<u32>,
+    pub pairing: Option<Pairing>,
+    /// Timed messages take their buffers in turn from a pool of this many bytes. 0 reuses one.
+    pub rotate: Option<u64>,
+    pub root: Option<Root>,
+    pub in_place: Option<bool>,
+    pub topology: Option<Topology>,
+    pub barrier: Option<Barrier>,
+    pub test_calls: Option<u32>,
+    pub rma_window: Option<RmaWindow>,
+    pub sync: Option<RmaSync>,
+    pub buffers: Option<Buffers>,
+    pub contended: Option<bool>,
+    #[serde(flatten)]
+    pub fabric: FabricOptions,
     pub validate: Validate,
     /// Half the interval's width, as a fraction of the figure, at which a point ends.
     pub precision: f64,
@@ -68,20 +120,112 @@ pub struct Case {
 }
 
 impl Case {
-    /// The case with every key at its default.
+    /// The case with every key at its default, which is the peer's.
     pub fn new(benchmark: Benchmark, backend: Backend) -> Case {
+        let (pattern, form, shape) = (benchmark.pattern, benchmark.form, benchmark.shape());
+        let (is_mpi, is_libfabric) = (backend == Backend::Mpi, backend == Backend::Libfabric);
+        let collective = |test: fn(Collective) -> bool| benchmark.collective().is_some_and(test);
+        let is_two_sided = matches!(pattern, Pattern::TwoSided(..));
+        let is_atomic = matches!(pattern, Pattern::Atomic(_));
+        let is_remote = is_atomic || matches!(pattern, Pattern::OneSided(..));
+        let is_stream = shape.is_some_and(|shape| shape != Shape::Latency);
+        let (datatype, op) = match pattern {
+            Pattern::Atomic(AtomicKind::Compare) => (Some(Datatype::Int64), Some(Op::Cswap)),
+            Pattern::Atomic(_) => (Some(Datatype::Int64), Some(Op::Sum)),
+            Pattern::Pack { .. } => (Some(Datatype::Double), None),
+            _ if collective(Collective::reduces) => (Some(Datatype::Float), Some(Op::Sum)),
+            _ => (None, None),
+        };
+        let rotates =
+            (is_two_sided || collective(|c| c != Collective::Barrier)) && form != Form::Persistent;
+        let syncs = collective(|c| c != Collective::Barrier) || form == Form::NonBlocking;
+        let writes = is_remote && !matches!(pattern, Pattern::OneSided(_, Access::Get));
         Case {
             benchmark,
             backend,
             provider: None,
             memory: Memory::HOST,
-            window: (benchmark.pattern != Pattern::Pingpong).then_some(DEFAULT_WINDOW),
+            window: is_stream.then_some(DEFAULT_WINDOW).or(is_atomic.then_some(1)),
             ranks: 2,
+            datatype,
+            op,
+            layout: matches!(pattern, Pattern::Pack { .. }).then_some(Layout::Contiguous),
+            threads: is_two_sided.then_some(1),
+            children: is_two_sided.then_some(0),
+            pairing: matches!(pattern, Pattern::TwoSided(_, Peers::AllPaired))
+                .then_some(Pairing::Block),
+            rotate: rotates.then_some(0),
+            root: collective(Collective::has_root).then_some(Root::Fixed(0)),
+            in_place: (is_mpi && collective(Collective::can_be_in_place)).then_some(false),
+            topology: collective(Collective::has_topology).then_some(Topology::RING),
+            barrier: syncs.then_some(if is_mpi { Barrier::Library } else { Barrier::Messages }),
+            test_calls: (form == Form::NonBlocking).then_some(0),
+            rma_window: (is_mpi && is_remote).then_some(RmaWindow::Allocate),
+            sync: (is_mpi && is_remote).then_some(match shape {
+                Some(Shape::TwoWayStream) => RmaSync::Pscw,
+                _ => RmaSync::Flush,
+            }),
+            buffers: (is_remote && is_stream).then_some(if is_mpi {
+                Buffers::Distinct
+            } else {
+                Buffers::Shared
+            }),
+            contended: (is_atomic && pattern != Pattern::Atomic(AtomicKind::Compare))
+                .then_some(false),
+            fabric: FabricOptions {
+                completion: (is_libfabric && writes).then_some(Completion::Delivery),
+                collectives: (is_libfabric && collective(|_| true)).then_some(CollectivesBy::Auto),
+                ..FabricOptions::default()
+            },
             validate: Validate::Sample,
             precision: DEFAULT_PRECISION,
             time_limit_ns: DEFAULT_TIME.as_nanos() as u64,
             fixed_iterations: None,
             warmup: None,
+        }
+    }
+
+    /// The bytes of one element.
+    pub fn width(&self) -> u64 {
+        self.datatype.map_or(1, Datatype::width)
+    }
+
+    /// Every size must be a multiple of this.
+    pub fn grain(&self) -> u64 {
+        let per_rank = self.benchmark.collective() == Some(Collective::ReduceScatterBlock);
+        self.width()
+            * self.layout.as_ref().map_or(1, Layout::tile)
+            * if per_rank { self.ranks.into() } else { 1 }
+    }
+
+    /// OSU's range, from one element.
+    pub fn default_sizes(&self) -> Vec<u64> {
+        let largest = match self.benchmark.pattern {
+            _ if !self.benchmark.has_sizes() => return vec![0],
+            Pattern::Atomic(_) => 0,
+            Pattern::Collective(_) => MIB,
+            _ => 4 * MIB,
+        };
+        doubling(self.grain(), largest.max(self.grain()))
+    }
+
+    /// Whether validation is on and there is a model to check against.
+    pub fn is_checked(&self) -> bool {
+        let has_meaning =
+            self.op.zip(self.datatype).is_none_or(|(op, datatype)| op.is_defined_on(datatype));
+        self.validate != Validate::Off && has_meaning && self.benchmark.pattern != Pattern::Startup
+    }
+
+    pub fn needs(&self) -> Needs {
+        match self.benchmark.pattern {
+            _ if self.backend != Backend::Libfabric => Needs::Messages,
+            Pattern::Collective(_) if self.fabric.collectives != Some(CollectivesBy::Messages) => {
+                Needs::Collectives
+            }
+            Pattern::OneSided(_, Access::WriteData) => Needs::RmaData,
+            Pattern::OneSided(..) => Needs::Rma,
+            Pattern::Atomic(_) => Needs::Atomics,
+            _ => Needs::Messages,
         }
     }
 
@@ -93,16 +237,35 @@ impl Case {
         }
     }
 
-    /// The keys that differ from their defaults, as `window 16`.
+    /// The op and datatype, then the keys that differ from their defaults, as `window 16`.
     pub fn details(&self) -> Vec<String> {
         let usual = Case::new(self.benchmark, self.backend);
-        let mut details = Vec::new();
+        let mut details = Vec::from_iter(self.op.map(|op| op.to_string()));
+        details.extend(self.datatype.map(|datatype| datatype.to_string()));
+        macro_rules! unusual {
+            ($($($field:ident).+ => $format:literal),* $(,)?) => {$(
+                if let Some(value) = self.$($field).+.as_ref().filter(|_| self.$($field).+ != usual.$($field).+) {
+                    details.push(format!($format, value));
+                }
+            )*};
+        }
         if self.memory != usual.memory {
             details.push(self.memory.to_string());
         }
-        if let Some(window) = self.window.filter(|_| self.window != usual.window) {
-            details.push(format!("window {window}"));
-        }
+        unusual!(
+            window => "window {}", layout => "{}", threads => "{} threads", children => "{} children",
+            pairing => "{} pairs", root => "root {}", in_place => "in_place {}", topology => "{}",
+            barrier => "barrier {}", test_calls => "{} test calls", rma_window => "{}", sync => "{}",
+            buffers => "{} buffers", contended => "contended {}", fabric.endpoint => "{}",
+            fabric.tagged => "tagged {}", fabric.inject_size => "inject_size {}",
+            fabric.prefix => "prefix {}", fabric.cq_data => "cq_data {}",
+            fabric.cq_format => "cq_format {}", fabric.counters => "counters {}",
+            fabric.wait => "wait {}", fabric.completion => "completion {}",
+            fabric.collectives => "collectives {}",
+        );
+        details.extend(
+            self.rotate.filter(|pool| *pool > 0).map(|pool| format!("rotate {}", size_text(pool))),
+        );
         if self.ranks != usual.ranks {
             details.push(format!("{} ranks", self.ranks));
         }

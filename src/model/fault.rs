@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::Rank;
+use super::names::named_enum;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fault {
@@ -21,9 +22,9 @@ pub struct Fault {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Damage {
     /// Of the first wrong or missing byte.
-    pub offset: u64,
-    pub wrong_bytes: u64,
-    /// Up to 16 bytes from `offset`, in hex.
+    pub offset: Option<u64>,
+    pub wrong_bytes: Option<u64>,
+    /// Up to 16 bytes from `offset` in hex, with the value if they are a number.
     pub expected: String,
     pub received: String,
     #[serde(flatten)]
@@ -51,6 +52,47 @@ pub enum FaultKind {
     Shifted {
         by: i64,
     },
+    /// A byte between the blocks of a derived datatype changed.
+    TouchedGap,
+    /// An element of a reduction's result.
+    WrongResult,
+    /// An element that an atomic operation left at its target.
+    WrongTarget,
+    /// An element that an atomic operation returned.
+    WrongFetch,
+    /// A contended counter does not show every update.
+    LostUpdate,
+    /// Two updates of a contended counter fetched the same value.
+    RepeatedFetch,
+    /// The rank left a barrier before the last rank had entered it.
+    EarlyExit {
+        late_rank: Rank,
+    },
+    /// The packed bytes are not the standard's external32.
+    WrongEncoding,
+    /// The library's packed size, or the position after packing.
+    WrongPackedSize,
+    /// Unpacking did not give back what was packed.
+    WrongRoundTrip,
+    Completion {
+        field: CompletionField,
+    },
+}
+
+named_enum! {
+    pub enum CompletionField: "completion field" { Context, Flags, Length, Tag, Data, Count }
+}
+
+impl Damage {
+    /// For what is one value and not a run of bytes.
+    pub fn of_value(
+        kind: FaultKind,
+        expected: impl fmt::Display,
+        received: impl fmt::Display,
+    ) -> Damage {
+        let (expected, received) = (expected.to_string(), received.to_string());
+        Damage { offset: None, wrong_bytes: None, expected, received, kind }
+    }
 }
 
 impl fmt::Display for FaultKind {
@@ -64,6 +106,19 @@ impl fmt::Display for FaultKind {
                 write!(f, "swapped data: the bytes match message {matches}")
             }
             Self::Shifted { by } => write!(f, "shifted data: the bytes belong {by:+} B from here"),
+            Self::TouchedGap => write!(f, "a gap between the datatype's blocks was written"),
+            Self::WrongResult => write!(f, "wrong result of the reduction"),
+            Self::WrongTarget => write!(f, "wrong value at the target"),
+            Self::WrongFetch => write!(f, "wrong fetched value"),
+            Self::LostUpdate => write!(f, "the counter does not show every update"),
+            Self::RepeatedFetch => write!(f, "two updates fetched the same value"),
+            Self::EarlyExit { late_rank } => {
+                write!(f, "it left the barrier before rank {late_rank} had entered")
+            }
+            Self::WrongEncoding => write!(f, "the packed bytes are not external32"),
+            Self::WrongPackedSize => write!(f, "wrong packed size"),
+            Self::WrongRoundTrip => write!(f, "unpacking did not restore the data"),
+            Self::Completion { field } => write!(f, "wrong completion field: {field}"),
         }
     }
 }
@@ -75,8 +130,11 @@ impl fmt::Display for Fault {
         if let Some(from) = self.from {
             write!(f, ", from rank {from}")?;
         }
-        writeln!(f, ", message {}, offset {offset}: {wrong_bytes} B wrong", self.message)?;
-        writeln!(f, "  expected  {expected}")?;
+        write!(f, ", message {}", self.message)?;
+        if let (Some(offset), Some(wrong_bytes)) = (offset, wrong_bytes) {
+            write!(f, ", offset {offset}: {wrong_bytes} B wrong")?;
+        }
+        writeln!(f, "\n  expected  {expected}")?;
         writeln!(f, "  received  {received}")?;
         write!(f, "  {kind}")
     }

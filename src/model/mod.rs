@@ -2,13 +2,20 @@
 
 pub mod case;
 pub mod catalogue;
+pub mod collective;
+pub mod element;
 pub mod event;
+pub mod fabric_options;
 pub mod fault;
+pub mod footprint;
 pub mod inject;
+pub mod layout;
 pub mod names;
 pub mod protocol;
+pub mod refusal;
 pub mod result;
 pub mod setup;
+pub mod topology;
 pub mod traffic;
 pub mod units;
 

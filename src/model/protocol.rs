@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::case::{Backend, Case};
+use super::fabric_options::{FabricOptions, Needs};
 use super::fault::Damage;
 use super::inject::Injection;
 use super::result::{FailureKind, Figures};
@@ -69,6 +70,11 @@ pub enum Up {
         message: u64,
         damage: Damage,
     },
+    /// The library cannot do this point.
+    Skipped {
+        point: usize,
+        reason: String,
+    },
     /// One per member, after each [`Down::Run`].
     Done,
     /// The rank then waits to be ended, so that its exit is not taken for the cause.
@@ -91,6 +97,8 @@ pub struct Pulse {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Ready {
     pub rank: RankInfo,
+    /// From its setup until its link was open.
+    pub init_time: Duration,
     pub fabric: Fabric,
     pub env: BTreeMap<String, String>,
     pub clock: ClockInfo,
@@ -111,6 +119,8 @@ pub enum Down {
 pub struct Setup {
     pub backend: Backend,
     pub provider: Option<String>,
+    pub fabric: FabricOptions,
+    pub needs: Needs,
     pub thread_level: ThreadLevel,
     pub ranks: u32,
     pub threads: u32,

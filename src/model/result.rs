@@ -1,10 +1,12 @@
 //! The result of a run, as it is saved. Times are nanoseconds, sizes bytes, rates per second.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::Rank;
 use super::case::{Case, Validate};
 use super::fault::Fault;
 use super::names::named_enum;
@@ -77,8 +79,67 @@ pub struct Figures {
     pub bytes_per_s: Option<f64>,
     pub bytes_per_s_ci95: Option<[f64; 2]>,
     pub messages_per_s: Option<f64>,
+    /// Datagrams that never arrived.
+    pub lost: Option<u64>,
+    /// Where several ranks take time: the mean of their means, as OSU prints it.
+    pub rank_mean_ns: Option<f64>,
+    pub by_rank: Option<Arc<RankTimes>>,
+    /// Collectives, as nccl-tests defines them, over the slowest rank's mean time.
+    pub algbw: Option<f64>,
+    pub busbw: Option<f64>,
+    /// Non-blocking collectives: 0 to 1.
+    pub overlap: Option<f64>,
+    /// The parts of an iteration, as means over ranks.
+    pub phases_ns: Option<BTreeMap<Phase, f64>>,
+    /// The library call or textbook algorithm that did the work, where there is a choice.
+    pub algorithm: Option<String>,
     /// Every sample in picoseconds: HdrHistogram V2, deflate, base64.
     pub histogram: Option<Arc<str>>,
+}
+
+named_enum! {
+    pub enum Phase: "phase" { Pure, Post, Compute, Test, Wait, Pack, Unpack, Launch, Init }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RankTimes {
+    /// One for each thread that takes time. In a pair, that is the side which sends first.
+    pub means: Vec<RankMean>,
+    pub fastest: RankMean,
+    pub slowest: RankMean,
+    /// The rank whose time was the longest in the most iterations.
+    pub most_often_last: Rank,
+    /// The share of the iterations in which it was.
+    pub last_share: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RankMean {
+    pub rank: Rank,
+    pub mean_ns: f64,
+    /// These three are for pairs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peer: Option<Rank>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bytes_per_s: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub messages_per_s: Option<f64>,
+}
+
+impl RankMean {
+    pub fn new(rank: Rank, mean_ns: f64) -> RankMean {
+        RankMean { rank, mean_ns, peer: None, bytes_per_s: None, messages_per_s: None }
+    }
+}
+
+impl RankTimes {
+    /// Without a count of who was `last` and how often, it is the slowest rank, always.
+    pub fn new(means: Vec<RankMean>, last: Option<(Rank, f64)>) -> Option<RankTimes> {
+        let by_time = |a: &&RankMean, b: &&RankMean| a.mean_ns.total_cmp(&b.mean_ns);
+        let (fastest, slowest) = (*means.iter().min_by(by_time)?, *means.iter().max_by(by_time)?);
+        let (most_often_last, last_share) = last.unwrap_or((slowest.rank, 1.0));
+        Some(RankTimes { means, fastest, slowest, most_often_last, last_share })
+    }
 }
 
 /// A percentile or interval with too few samples behind it is `None`.
@@ -150,7 +211,10 @@ pub struct Failure {
 
 impl Point {
     pub fn planned(case: Case, case_index: usize, size: u64) -> Point {
-        let status = (case.validate == Validate::Off).then_some(ValidationStatus::Off);
+        let status = match case.validate {
+            Validate::Off => Some(ValidationStatus::Off),
+            _ => (!case.is_checked()).then_some(ValidationStatus::Unsupported),
+        };
         Point {
             case,
             case_index,

@@ -1,77 +1,106 @@
-//! Who sends to whom in a case, and how much memory that takes.
-//!
-//! The console refuses a point from these figures, and the ranks allocate by them.
+//! Who takes part in a case, who sends to whom, and what one sample covers.
 
-use super::Member;
-use super::case::{Case, Validate};
-use super::catalogue::Pattern;
-use super::units::{KIB, MIB};
+use super::case::{Case, Pairing, RmaSync};
+use super::catalogue::{Pattern, Peers, Shape};
+use super::{Member, Rank};
 
-pub const PAGE: u64 = 4096;
-const CACHE_LINE: u64 = 64;
-/// A checked batch fills this much per direction if one iteration needs less. It fits a cache.
-const RING_BYTES: u64 = 256 * KIB;
-/// A sampled check narrows its window to this, since first touch costs more than the transfer.
-const SAMPLE_BYTES: u64 = 8 * MIB;
-
-/// One member's part in a case.
+/// One member's part in a case. For one-sided work, its targets are whose memory it accesses.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Role {
     pub targets: Vec<Member>,
     pub sources: Vec<Member>,
-    /// It sends first, and its clock counts.
+    /// It goes first, and its clock counts.
     pub leads: bool,
 }
 
-/// Bytes to send from and to receive into.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Extent {
-    pub send: u64,
-    pub recv: u64,
-}
-
-impl Extent {
-    pub fn max(self, other: Extent) -> Extent {
-        Extent { send: self.send.max(other.send), recv: self.recv.max(other.recv) }
-    }
-
-    pub fn total(self) -> u64 {
-        self.send.saturating_add(self.recv)
-    }
-}
-
-/// The largest checked batch: it has a buffer for each of its messages.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Ring {
-    pub window: u32,
-    pub iterations: u32,
-}
-
-/// The distance between buffers for `len` bytes. No two share a cache line.
-pub fn stride(len: u64) -> u64 {
-    len.max(1).next_multiple_of(if len >= PAGE { PAGE } else { CACHE_LINE })
-}
-
 impl Case {
+    pub fn threads_per_rank(&self) -> u32 {
+        self.threads.unwrap_or(1)
+    }
+
     pub fn members(&self) -> u32 {
-        self.ranks
+        self.ranks * self.threads_per_rank()
+    }
+
+    pub fn is_contended(&self) -> bool {
+        self.contended == Some(true)
     }
 
     /// The members that take part, in order. The others sleep.
     pub fn group(&self) -> Vec<Member> {
-        vec![0, self.members() - 1]
+        let (threads, members) = (self.threads_per_rank(), self.members());
+        match self.benchmark.pattern {
+            Pattern::Pack { .. } => vec![0],
+            _ if self.is_one_pair() => (0..threads).chain(members - threads..members).collect(),
+            _ => (0..members).collect(),
+        }
     }
 
-    pub fn role(&self, member: Member) -> Role {
-        let last = self.members() - 1;
-        if member != 0 && member != last {
-            return Role::default();
-        }
-        let (peer, leads) = (vec![last - member], member == 0);
+    fn is_one_pair(&self) -> bool {
         match self.benchmark.pattern {
-            Pattern::Stream if leads => Role { targets: peer, sources: vec![], leads },
-            Pattern::Stream => Role { targets: vec![], sources: peer, leads },
-            _ => Role { targets: peer.clone(), sources: peer, leads },
+            Pattern::TwoSided(_, peers) => peers == Peers::OnePair,
+            Pattern::OneSided(..) | Pattern::Atomic(_) => !self.is_contended(),
+            _ => false,
+        }
+    }
+
+    /// OSU measures one-sided latency under fence and PSCW as a ping-pong.
+    pub fn takes_turns(&self) -> bool {
+        match self.benchmark.pattern {
+            Pattern::TwoSided(shape, _) => shape == Shape::Latency,
+            _ => {
+                let is_single =
+                    self.benchmark.shape().map_or(self.depth() == 1, |s| s == Shape::Latency);
+                is_single
+                    && !self.is_contended()
+                    && matches!(self.sync, Some(RmaSync::Fence | RmaSync::Pscw))
+            }
+        }
+    }
+
+    /// A thread talks to the thread of the same number in each of its rank's peers.
+    pub fn role(&self, member: Member) -> Role {
+        let threads = self.threads_per_rank();
+        let (peers, leads) = self.peers_of(member / threads);
+        let peers: Vec<Member> =
+            peers.iter().map(|rank| rank * threads + member % threads).collect();
+        if self.is_contended() {
+            return Role {
+                targets: vec![0],
+                sources: Vec::from_iter((member == 0).then_some(0)),
+                leads,
+            };
+        }
+        let both_ways = self.takes_turns() || self.benchmark.shape() == Some(Shape::TwoWayStream);
+        let only_if = |condition| if condition { peers.clone() } else { Vec::new() };
+        Role { targets: only_if(leads || both_ways), sources: only_if(!leads || both_ways), leads }
+    }
+
+    fn peers_of(&self, rank: Rank) -> (Vec<Rank>, bool) {
+        let (last, half) = (self.ranks - 1, self.ranks / 2);
+        match self.benchmark.pattern {
+            _ if self.is_one_pair() && (rank == 0 || rank == last) => {
+                (vec![last - rank], rank == 0)
+            }
+            _ if self.is_one_pair() => (vec![], false),
+            Pattern::TwoSided(_, Peers::AllPaired) if self.pairing == Some(Pairing::Cyclic) => {
+                (vec![rank ^ 1], rank.is_multiple_of(2))
+            }
+            Pattern::TwoSided(_, Peers::AllPaired) => {
+                (vec![(rank + half) % self.ranks], rank < half)
+            }
+            Pattern::TwoSided(_, fan) if rank == 0 => ((1..=last).collect(), fan == Peers::FanOut),
+            Pattern::TwoSided(_, fan) => (vec![0], fan == Peers::FanIn),
+            Pattern::Pack { .. } => (vec![], rank == 0),
+            _ => (vec![], true),
+        }
+    }
+
+    /// Whether any clock but the first member's counts.
+    pub fn has_many_clocks(&self) -> bool {
+        match self.benchmark.pattern {
+            Pattern::Pack { .. } => false,
+            _ => !self.is_one_pair() || self.threads_per_rank() > 1,
         }
     }
 
@@ -80,43 +109,43 @@ impl Case {
         self.window.unwrap_or(1)
     }
 
-    /// The most receives that one member posts at once.
-    pub fn most_posted(&self) -> u64 {
-        self.depth().into()
+    /// The most peers that one member has.
+    pub fn fan(&self) -> u64 {
+        match self.benchmark.pattern {
+            Pattern::TwoSided(_, Peers::FanIn | Peers::FanOut) => u64::from(self.ranks - 1),
+            _ => 1,
+        }
     }
 
-    /// The messages that one sample covers, over all members.
-    pub fn messages_per_sample(&self) -> u64 {
-        let ways = if self.benchmark.pattern == Pattern::TwoWayStream { 2 } else { 1 };
+    /// The most receives that one member posts at once.
+    pub fn most_posted(&self) -> u64 {
+        match self.benchmark.pattern {
+            Pattern::TwoSided(_, Peers::FanIn) => self.fan() * u64::from(self.depth()),
+            Pattern::TwoSided(..) => self.depth().into(),
+            _ => 1,
+        }
+    }
+
+    /// The messages that one sample covers between one pair of members.
+    pub fn messages_per_pair(&self) -> u64 {
+        let ways = if self.benchmark.shape() == Some(Shape::TwoWayStream) { 2 } else { 1 };
         ways * u64::from(self.depth())
     }
 
-    /// The widest window whose messages of `size` add up to at most `bytes`.
-    pub fn window_within(&self, size: u64, bytes: u64) -> u32 {
-        (bytes / stride(size)).clamp(1, self.depth().into()) as u32
+    /// The messages that one sample covers over all members, where messages are what is counted.
+    pub fn messages_per_sample(&self) -> Option<u64> {
+        let pairs = match self.benchmark.pattern {
+            Pattern::Collective(_) | Pattern::Startup => return None,
+            Pattern::TwoSided(_, Peers::AllPaired) => u64::from(self.ranks / 2),
+            _ if self.is_contended() => self.ranks.into(),
+            _ => self.fan(),
+        };
+        Some(pairs * u64::from(self.threads_per_rank()) * self.messages_per_pair())
     }
 
-    pub fn ring(&self, size: u64) -> Ring {
-        let window = match self.validate {
-            Validate::All => self.depth(),
-            _ => self.window_within(size, SAMPLE_BYTES),
-        };
-        let iterations = RING_BYTES / stride(size) / u64::from(window);
-        Ring { window, iterations: iterations.max(1) as u32 }
-    }
-
-    /// What `member` allocates for this size.
-    pub fn extent(&self, size: u64, member: Member) -> Extent {
-        let Ring { window, iterations } = self.ring(size);
-        let per_peer = match self.validate {
-            Validate::Off => stride(size),
-            _ => stride(size).saturating_mul(u64::from(window) * u64::from(iterations)),
-        };
-        let role = self.role(member);
-        Extent {
-            send: per_peer.saturating_mul(role.targets.len() as u64),
-            recv: per_peer.saturating_mul(role.sources.len() as u64),
-        }
+    /// The bytes that a message of this size carries, without the gaps of its layout.
+    pub fn payload(&self, size: u64) -> u64 {
+        self.layout.as_ref().map_or(size, |layout| layout.sent_of(size))
     }
 }
 
@@ -124,23 +153,31 @@ impl Case {
 mod tests {
     use super::*;
     use crate::model::case::Backend;
-
-    fn bandwidth(validate: Validate) -> Case {
-        Case { validate, ..Case::new("bandwidth".parse().unwrap(), Backend::Tcp) }
-    }
+    use crate::model::catalogue::Benchmark;
 
     #[test]
-    fn only_checking_everything_needs_a_buffer_per_message_of_the_window() {
-        let sent = |validate| bandwidth(validate).extent(4 * MIB, 0).send;
-        assert_eq!(sent(Validate::Off), 4 * MIB);
-        assert_eq!(sent(Validate::Sample), SAMPLE_BYTES);
-        assert_eq!(sent(Validate::All), 256 * MIB);
-    }
-
-    #[test]
-    fn ranks_between_the_first_and_the_last_need_nothing() {
-        let case = Case { ranks: 3, ..bandwidth(Validate::All) };
-        assert_eq!(case.extent(MIB, 1), Extent::default());
-        assert_eq!(case.extent(MIB, 2), Extent { send: 0, recv: 64 * MIB });
+    fn every_flow_has_both_ends_and_the_rate_counts_each_once() {
+        let two_sided =
+            Benchmark::all().into_iter().filter(|b| matches!(b.pattern, Pattern::TwoSided(..)));
+        for (benchmark, ranks, threads, pairing) in
+            itertools::iproduct!(two_sided, [2, 6], [1, 3], [Pairing::Block, Pairing::Cyclic])
+        {
+            let (threads, pairing) = (Some(threads), Some(pairing));
+            let case = Case { ranks, threads, pairing, ..Case::new(benchmark, Backend::Mpi) };
+            let mut pairs = 0;
+            for member in case.group() {
+                let role = case.role(member);
+                assert!(
+                    role.targets.iter().all(|to| case.role(*to).sources.contains(&member)),
+                    "{case}"
+                );
+                pairs += if role.leads { role.targets.len() as u64 } else { 0 };
+            }
+            assert_eq!(
+                case.messages_per_sample(),
+                Some(pairs * case.messages_per_pair()),
+                "{case}"
+            );
+        }
     }
 }

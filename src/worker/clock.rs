@@ -3,6 +3,9 @@
 
 use std::time::{Duration, Instant};
 
+use strum::VariantArray;
+
+use crate::model::result::Phase;
 use crate::model::setup::ClockInfo;
 
 /// Reading both clocks is good to about 30 ns, so this gives the rate to 2 parts in 100,000.
@@ -43,6 +46,13 @@ impl Clock {
         if self.has_counter { counter::read() } else { self.epoch.elapsed().as_nanos() as u64 }
     }
 
+    /// Once all that came before has finished. The CPU would read the counter ahead of a slow load.
+    #[inline(always)]
+    fn settled_ticks(&self) -> u64 {
+        counter::settle();
+        self.ticks()
+    }
+
     #[inline]
     pub fn picoseconds(&self, ticks: u64) -> u64 {
         (ticks as f64 * self.ps_per_tick) as u64
@@ -72,7 +82,7 @@ impl Clock {
 
 #[cfg(target_arch = "x86_64")]
 mod counter {
-    use std::arch::x86_64::{__cpuid, _rdtsc};
+    use std::arch::x86_64::{__cpuid, _mm_lfence, _rdtsc};
 
     const POWER_LEAF: u32 = 0x8000_0007;
 
@@ -85,6 +95,12 @@ mod counter {
         // SAFETY: every x86-64 CPU has this instruction, and it touches no memory.
         unsafe { _rdtsc() }
     }
+
+    #[inline(always)]
+    pub fn settle() {
+        // SAFETY: as above.
+        unsafe { _mm_lfence() }
+    }
 }
 
 #[cfg(not(target_arch = "x86_64"))]
@@ -96,27 +112,40 @@ mod counter {
     pub fn read() -> u64 {
         unreachable!("the counter is read only where it is invariant")
     }
+
+    pub fn settle() {}
 }
 
 /// Takes one sample per iteration, into memory that is ready before the loop starts.
 pub struct Stopwatch {
     clock: Clock,
     last: u64,
+    /// The phases of the current sample that have ended.
+    split_off: u64,
     laps: Vec<u64>,
+    phases: [u64; Phase::VARIANTS.len()],
 }
 
 impl Stopwatch {
     pub fn new(clock: Clock, capacity: usize) -> Stopwatch {
         // Filled once, so that no lap takes a page fault.
-        Stopwatch { clock, last: 0, laps: vec![1; capacity] }
+        Stopwatch {
+            clock,
+            last: 0,
+            split_off: 0,
+            laps: vec![1; capacity],
+            phases: Default::default(),
+        }
     }
 
     pub fn clear(&mut self) {
         self.laps.clear();
+        self.phases = Default::default();
     }
 
     #[inline(always)]
     pub fn start(&mut self) {
+        self.split_off = 0;
         self.last = self.clock.ticks();
     }
 
@@ -126,6 +155,33 @@ impl Stopwatch {
         let now = self.clock.ticks();
         self.laps.push(now.saturating_sub(self.last));
         self.last = now;
+    }
+
+    /// Ends a sample that has untimed work after it.
+    #[inline(always)]
+    pub fn stop(&mut self) {
+        self.laps.push(self.clock.settled_ticks().saturating_sub(self.last));
+    }
+
+    /// Ends one phase of a sample.
+    #[inline(always)]
+    pub fn split(&mut self, phase: Phase) {
+        let now = self.clock.settled_ticks();
+        let ticks = now.saturating_sub(std::mem::replace(&mut self.last, now));
+        self.phases[phase as usize] += ticks;
+        self.split_off += ticks;
+    }
+
+    /// Ends the last phase, and with it the sample.
+    #[inline(always)]
+    pub fn stop_with(&mut self, phase: Phase) {
+        self.split(phase);
+        self.laps.push(self.split_off);
+    }
+
+    /// Over the whole batch.
+    pub fn phase_picoseconds(&self, phase: Phase) -> u64 {
+        self.clock.picoseconds(self.phases[phase as usize])
     }
 
     pub fn picoseconds(&self) -> impl Iterator<Item = u64> {

@@ -4,17 +4,19 @@ use std::collections::BTreeMap;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 use std::sync::{Arc, Barrier, Mutex};
+use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 
-use super::backend::faulty::Faulty;
-use super::backend::{Messaging, Unavailable, Wiring};
+use super::backend::capabilities::Capabilities;
+use super::backend::{Unavailable, Wiring};
 use super::clock::Calibration;
 use super::control::{Control, Inbox};
 use super::driver::{self, Seat};
 use super::group::Garbled;
 use super::host;
+use super::workload::saboteur::Saboteur;
 use crate::model::protocol::{Down, ENV_VARIABLE, Hello, Ready, Setup, Up};
 use crate::model::result::FailureKind;
 use crate::model::setup::{Fabric, RankInfo};
@@ -25,6 +27,7 @@ pub struct RankProcess {
     control: Arc<Control>,
     inboxes: Mutex<Vec<Inbox>>,
     calibration: Calibration,
+    set_up_at: Instant,
 }
 
 /// Runs `body` on the main thread of a connected, guarded and pinned rank.
@@ -60,7 +63,14 @@ impl RankProcess {
         std::panic::set_hook(Box::new(move |panic| {
             reporter.fail(FailureKind::Error, format!("internal error: {panic}"))
         }));
-        let rank = RankProcess { hello, setup, control, inboxes: Mutex::new(inboxes), calibration };
+        let rank = RankProcess {
+            hello,
+            setup,
+            control,
+            inboxes: Mutex::new(inboxes),
+            calibration,
+            set_up_at: Instant::now(),
+        };
         // Before any library starts, so that its memory is near the core.
         rank.or_fail(rank.pin(0));
         Ok(rank)
@@ -85,7 +95,7 @@ impl RankProcess {
 
     /// Opens a link on each measuring thread and runs jobs until the console says to finish.
     /// The first thread is the caller, since MPI wants the main one.
-    pub fn serve<L: Messaging>(
+    pub fn serve<L: Capabilities + 'static>(
         &self,
         open: impl Fn(&Wiring) -> Result<(L, Fabric)> + Sync,
     ) -> Result<()> {
@@ -119,7 +129,7 @@ impl RankProcess {
         }
     }
 
-    fn serve_member<L: Messaging>(
+    fn serve_member<L: Capabilities + 'static>(
         &self,
         thread: u32,
         inbox: &Inbox,
@@ -138,26 +148,31 @@ impl RankProcess {
         let members = ranks * threads;
         let (link, fabric) =
             open(&Wiring { me, members, one_host, yielding: oversubscribed, exchange: &exchange })?;
+        let init_time = self.set_up_at.elapsed();
         let clock = self.calibration.finish();
         self.control.send(&Up::Ready(Box::new(Ready {
             rank,
+            init_time,
             fabric,
             env: host::fabric_settings(),
             clock: clock.info(),
             host_memory: host::available_memory(),
         })));
         let seat = Seat { me, clock, control: &self.control, oversubscribed };
-        match self.setup.injection.clone().filter(|fault| fault.rank == self.hello.rank) {
-            Some(fault) => run_jobs(Faulty::new(link, fault), &seat, inbox),
-            None => run_jobs(link, &seat, inbox),
-        }
+        let injection = self.setup.injection.clone().filter(|fault| fault.rank == self.hello.rank);
+        run_jobs(link, &seat, injection.map(Saboteur::new), inbox)
     }
 }
 
-fn run_jobs<L: Messaging>(mut link: L, seat: &Seat, inbox: &Inbox) -> Result<()> {
+fn run_jobs<L: Capabilities + 'static>(
+    mut link: L,
+    seat: &Seat,
+    mut saboteur: Option<Saboteur>,
+    inbox: &Inbox,
+) -> Result<()> {
     loop {
         match &*inbox.recv()? {
-            Down::Run(job) => driver::run(&mut link, seat, job)?,
+            Down::Run(job) => driver::run(&mut link, seat, saboteur.as_mut(), job)?,
             Down::Finish => return Ok(()),
             other => bail!("expected a job, got {other:?}"),
         }

@@ -3,12 +3,23 @@
 
 use std::ffi::{c_int, c_void};
 use std::mem::{ManuallyDrop, MaybeUninit};
+use std::ops::Range;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use fabscope::model::case::Case;
+use fabscope::model::collective::Collective;
+use fabscope::model::layout::Layout;
 use fabscope::worker::arena::{Arena, Span};
+use fabscope::worker::backend::capabilities::{
+    Capabilities, CollectiveOp, Packer, Remote, Transfer,
+};
 use fabscope::worker::backend::{Member, Messaging, Tag, Wiring};
 
-use crate::sys::{self, MPI_Comm, MPI_Datatype, MPI_Request, MPI_Status, call};
+use crate::collective::MpiCollective;
+use crate::datatype::Derived;
+use crate::packer::MpiPacker;
+use crate::rma_window::MpiWindow;
+use crate::sys::{self, MPI_Comm, MPI_Datatype, MPI_Request, MPI_Status, call, made};
 
 /// Each thread of a rank sends with its own block of this many tags.
 const TAGS_PER_THREAD: c_int = 8;
@@ -26,6 +37,7 @@ struct Address {
 struct Envelope {
     buffer: *mut c_void,
     count: c_int,
+    datatype: MPI_Datatype,
     peer: c_int,
     tag: c_int,
     comm: MPI_Comm,
@@ -35,11 +47,16 @@ pub struct Link {
     me: Address,
     members: Vec<Address>,
     char_type: MPI_Datatype,
+    /// The type of data messages, if they have gaps.
+    derived: Option<Derived>,
     /// Leaked if the link is dropped while MPI may still write to it.
     arena: ManuallyDrop<Arena>,
     sends: Vec<MPI_Request>,
     receives: Vec<MPI_Request>,
+    persistent: Vec<MPI_Request>,
     statuses: Vec<MPI_Status>,
+    /// A non-blocking collective or an epoch is using the arena.
+    pub is_lent: bool,
 }
 
 impl Link {
@@ -53,7 +70,10 @@ impl Link {
         Ok(Link {
             me: address(wiring.me as usize),
             members: (0..wiring.members as usize).map(address).collect(),
-            char_type: sys::fabscope_char(),
+            char_type: sys::named_datatype("bytes"),
+            derived: None,
+            persistent: Vec::new(),
+            is_lent: false,
             arena: ManuallyDrop::new(Arena::new(1)?),
             sends: Vec::new(),
             receives: Vec::new(),
@@ -62,7 +82,16 @@ impl Link {
     }
 
     fn is_idle(&self) -> bool {
-        self.sends.is_empty() && self.receives.is_empty()
+        self.sends.is_empty() && self.receives.is_empty() && !self.is_lent
+    }
+
+    pub fn rank(&self) -> c_int {
+        self.me.rank
+    }
+
+    #[inline(always)]
+    pub fn address(&mut self, span: Span) -> *mut c_void {
+        self.arena.address(span).cast()
     }
 
     #[inline(always)]
@@ -74,9 +103,14 @@ impl Link {
         tag: Tag,
         span: Span,
     ) -> Result<Envelope> {
+        let (datatype, count) = match &self.derived {
+            Some(derived) if tag == Tag::Data => derived.for_span(span),
+            _ => (self.char_type, sys::count(span.len)?),
+        };
         Ok(Envelope {
-            buffer: self.arena.address(span).cast(),
-            count: span.len.try_into().context("the message is too long for MPI's counts")?,
+            buffer: self.address(span),
+            count,
+            datatype,
             peer,
             tag: from.first_tag + tag as c_int,
             comm: to.inbox,
@@ -103,23 +137,19 @@ fn empty_status() -> MPI_Status {
 
 /// Waits for `requests` and leaves their statuses at the start of `statuses`.
 #[inline(always)]
-fn wait(requests: &mut Vec<MPI_Request>, statuses: &mut Vec<MPI_Status>) -> Result<()> {
-    if requests.is_empty() {
-        return Ok(());
-    }
+fn wait(requests: &mut [MPI_Request], statuses: &mut Vec<MPI_Status>) -> Result<()> {
     if statuses.len() < requests.len() {
         statuses.resize(requests.len(), empty_status());
     }
-    let count = requests.len() as c_int;
+    let (count, first, statuses) =
+        (requests.len() as c_int, requests.as_mut_ptr(), statuses.as_mut_ptr());
     // SAFETY: the requests are live, and there is a status for each.
-    unsafe { call!(MPI_Waitall(count, requests.as_mut_ptr(), statuses.as_mut_ptr()))? };
-    requests.clear();
-    Ok(())
+    unsafe { if count == 0 { Ok(()) } else { call!(MPI_Waitall(count, first, statuses)) } }
 }
 
 impl Messaging for Link {
     fn reserve(&mut self, bytes: usize) -> Result<()> {
-        assert!(self.is_idle());
+        assert!(self.is_idle() && self.persistent.is_empty());
         self.arena.grow(bytes)
     }
 
@@ -130,54 +160,119 @@ impl Messaging for Link {
 
     #[inline(always)]
     fn send(&mut self, to: Member, tag: Tag, data: Span) -> Result<()> {
-        let Envelope { buffer, count, peer, tag, comm } = self.outgoing(to, tag, data)?;
+        let Envelope { buffer, count, datatype, peer, tag, comm } = self.outgoing(to, tag, data)?;
         // SAFETY: the buffer lies in the arena, and the call is over when it returns.
-        unsafe { call!(MPI_Send(buffer, count, self.char_type, peer, tag, comm)) }
+        unsafe { call!(MPI_Send(buffer, count, datatype, peer, tag, comm)) }
     }
 
     #[inline(always)]
     fn recv(&mut self, from: Member, tag: Tag, into: Span) -> Result<()> {
-        let Envelope { buffer, count, peer, tag, comm } = self.incoming(from, tag, into)?;
+        let Envelope { buffer, count, datatype, peer, tag, comm } =
+            self.incoming(from, tag, into)?;
         let status = self.statuses.as_mut_ptr();
         // SAFETY: as for `send`, and `statuses` is never empty.
-        unsafe { call!(MPI_Recv(buffer, count, self.char_type, peer, tag, comm, status)) }
+        unsafe { call!(MPI_Recv(buffer, count, datatype, peer, tag, comm, status)) }
     }
 
     #[inline(always)]
     fn post_send(&mut self, to: Member, tag: Tag, data: Span) -> Result<()> {
-        let Envelope { buffer, count, peer, tag, comm } = self.outgoing(to, tag, data)?;
-        let mut request = MaybeUninit::uninit();
+        let Envelope { buffer, count, datatype, peer, tag, comm } = self.outgoing(to, tag, data)?;
         // SAFETY: while `sends` holds the request, the arena is neither lent, moved nor freed.
-        unsafe {
-            call!(MPI_Isend(buffer, count, self.char_type, peer, tag, comm, request.as_mut_ptr()))?;
-            self.sends.push(request.assume_init());
-        }
+        let request = made(|request| unsafe {
+            call!(MPI_Isend(buffer, count, datatype, peer, tag, comm, request))
+        })?;
+        self.sends.push(request);
         Ok(())
     }
 
     #[inline(always)]
     fn post_recv(&mut self, from: Member, tag: Tag, into: Span) -> Result<()> {
-        let Envelope { buffer, count, peer, tag, comm } = self.incoming(from, tag, into)?;
-        let mut request = MaybeUninit::uninit();
+        let Envelope { buffer, count, datatype, peer, tag, comm } =
+            self.incoming(from, tag, into)?;
         // SAFETY: while `receives` holds the request, the arena is neither lent, moved nor freed.
-        unsafe {
-            call!(MPI_Irecv(buffer, count, self.char_type, peer, tag, comm, request.as_mut_ptr()))?;
-            self.receives.push(request.assume_init());
-        }
+        let request = made(|request| unsafe {
+            call!(MPI_Irecv(buffer, count, datatype, peer, tag, comm, request))
+        })?;
+        self.receives.push(request);
         Ok(())
     }
 
     #[inline(always)]
     fn wait_all(&mut self) -> Result<()> {
         wait(&mut self.sends, &mut self.statuses)?;
-        wait(&mut self.receives, &mut self.statuses)
+        wait(&mut self.receives, &mut self.statuses)?;
+        self.sends.clear();
+        self.receives.clear();
+        Ok(())
     }
 
     fn received_len(&self, nth: usize) -> usize {
         let mut count = 0;
         // SAFETY: this only reads the status.
         unsafe { sys::MPI_Get_count(&self.statuses[nth], self.char_type, &mut count) };
-        count as usize
+        count as usize + self.derived.as_ref().map_or(0, Derived::gap_bytes)
+    }
+}
+
+impl Capabilities for Link {
+    fn collective(
+        &mut self,
+        case: &Case,
+        which: Collective,
+    ) -> Result<Option<Box<dyn CollectiveOp<Self>>>> {
+        Ok(Some(Box::new(MpiCollective::new(case, which, self.rank())?)))
+    }
+
+    fn expose(&mut self, case: &Case, bytes: usize) -> Result<Box<dyn Remote<Self>>> {
+        Ok(Box::new(MpiWindow::new(case, bytes, self.rank())?))
+    }
+
+    fn packer(&mut self, case: &Case) -> Result<Box<dyn Packer<Self>>> {
+        Ok(Box::new(MpiPacker::new(case)))
+    }
+
+    fn set_layout(&mut self, layout: Option<&Layout>, size: usize) -> Result<()> {
+        if layout.map(|_| size) != self.derived.as_ref().map(Derived::size) {
+            self.derived = layout.map(|layout| Derived::new(layout, None, size)).transpose()?;
+        }
+        Ok(())
+    }
+
+    fn make_request(&mut self, transfer: Transfer) -> Result<()> {
+        let Envelope { buffer, count, datatype, peer, tag, comm } = match transfer {
+            Transfer::Send { to, data } => self.outgoing(to, Tag::Data, data)?,
+            Transfer::Recv { from, into } => self.incoming(from, Tag::Data, into)?,
+        };
+        // SAFETY: the arena stays in place while `persistent` holds the request, and MPI uses the
+        // buffer only within `run_requests`.
+        let request = made(|request| unsafe {
+            match transfer {
+                Transfer::Send { .. } => {
+                    call!(MPI_Send_init(buffer, count, datatype, peer, tag, comm, request))
+                }
+                Transfer::Recv { .. } => {
+                    call!(MPI_Recv_init(buffer, count, datatype, peer, tag, comm, request))
+                }
+            }
+        })?;
+        self.persistent.push(request);
+        Ok(())
+    }
+
+    #[inline]
+    fn run_requests(&mut self, which: Range<usize>) -> Result<()> {
+        let requests = &mut self.persistent[which];
+        // One by one: `MPI_Startall` may take any order, and then so would the messages.
+        // SAFETY: the requests are live and inactive, and are completed before this returns.
+        requests.iter_mut().try_for_each(|request| unsafe { call!(MPI_Start(request)) })?;
+        wait(requests, &mut self.statuses)
+    }
+
+    fn free_requests(&mut self) -> Result<()> {
+        // SAFETY: the requests are inactive, and are not used again.
+        self.persistent
+            .drain(..)
+            .try_for_each(|mut request| unsafe { call!(MPI_Request_free(&mut request)) })
     }
 }
 

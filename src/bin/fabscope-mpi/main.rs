@@ -1,6 +1,10 @@
 //! The rank for MPI, and the only code that links to it. `fabscope run` starts it.
 
+mod collective;
+mod datatype;
 mod link;
+mod packer;
+mod rma_window;
 mod sys;
 mod world;
 

@@ -63,10 +63,10 @@ impl World {
         );
         // SAFETY: MPI is initialised, and every rank makes the same calls in the same order.
         let inboxes = unsafe {
-            call!(fabscope_return_errors(sys::RSMPI_COMM_WORLD))?;
-            let mut inboxes = vec![sys::RSMPI_COMM_WORLD; setup.threads as usize];
+            call!(fabscope_return_errors(sys::world()))?;
+            let mut inboxes = vec![sys::world(); setup.threads as usize];
             for inbox in &mut inboxes[1..] {
-                call!(MPI_Comm_dup(sys::RSMPI_COMM_WORLD, inbox))?;
+                call!(MPI_Comm_dup(sys::world(), inbox))?;
             }
             inboxes
         };

@@ -11,8 +11,9 @@ use anyhow::{Context, Result, bail};
 
 use self::mpirun::Mpirun;
 use super::profile::launch_keys::{LaunchSettings, Launcher};
-use super::profile::plan::LaunchKey;
+use super::profile::plan::{LaunchKey, PlannedCase};
 use crate::model::case::Backend;
+use crate::model::catalogue::Benchmark;
 use crate::model::protocol::{ENV_VARIABLE, Probe, RANK_VARIABLE};
 
 /// One program to start.
@@ -97,7 +98,7 @@ pub fn check(settings: &LaunchSettings, key: &LaunchKey) -> Result<Vec<Invocatio
 
 /// The first of MPI, libfabric and tcp that can run.
 pub fn first_usable(settings: &LaunchSettings) -> Backend {
-    let key = |backend| LaunchKey { backend, provider: None, ranks: 2, threads: 1 };
+    let key = |backend| PlannedCase::new(Benchmark::all()[0], backend).launch_key();
     // A profile that names an MPI means MPI. Measuring something else would hide its fault.
     if settings.mpi_worker.is_some() || settings.program.is_some() {
         return Backend::Mpi;

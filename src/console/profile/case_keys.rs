@@ -3,13 +3,19 @@
 use std::fmt;
 use std::time::Duration;
 
+use strum::VariantArray;
+
 use super::document::{boolean, count};
 use super::plan::PlannedCase;
-use crate::model::case::{Backend, Case};
-use crate::model::units::{parse_duration, parse_percent, percent_text};
+use crate::model::case::{Backend, Case, RmaSync, RmaWindow};
+use crate::model::catalogue::Pattern;
+use crate::model::collective::Collective;
+use crate::model::element::{Datatype, Op};
+use crate::model::units::{parse_duration, parse_percent, parse_size, percent_text};
 
 pub const MAX_RANKS: u64 = 65_536;
 const MAX_WINDOW: u64 = 65_536;
+const MAX_THREADS: u64 = 1024;
 const MAX_ITERATIONS: u64 = 1_000_000_000_000;
 
 /// These keys shape the plan, and are read before the others.
@@ -36,13 +42,17 @@ impl fmt::Display for CaseKey {
 
 /// A key that is one field of the case, always present or (with `?`) optional.
 macro_rules! key {
-    ($name:literal, $help:literal, $takes:expr, ? $field:ident, $read:expr) => {
+    // A case takes it if it has a default for it.
+    ($name:literal, $help:literal, ? $($field:ident).+, $read:expr) => {
+        key!($name, $help, |case| case.$($field).+.is_some(), ?$($field).+, $read)
+    };
+    ($name:literal, $help:literal, $takes:expr, ? $($field:ident).+, $read:expr) => {
         CaseKey {
             name: $name,
             help: $help,
             takes: $takes,
-            set: |planned, typed| $read(typed).map(|value| planned.case.$field = Some(value)),
-            get: |planned| planned.case.$field.as_ref().map(ToString::to_string),
+            set: |planned, typed| $read(typed).map(|value| planned.case.$($field).+ = Some(value)),
+            get: |planned| planned.case.$($field).+.as_ref().map(ToString::to_string),
         }
     };
     ($name:literal, $help:literal, $takes:expr, $field:ident, $read:expr) => {
@@ -60,6 +70,26 @@ fn any(_: &Case) -> bool {
     true
 }
 
+fn is_libfabric(case: &Case) -> bool {
+    case.backend == Backend::Libfabric
+}
+
+fn is_two_sided(case: &Case) -> bool {
+    matches!(case.benchmark.pattern, Pattern::TwoSided(..))
+}
+
+fn sends_libfabric_messages(case: &Case) -> bool {
+    is_libfabric(case) && is_two_sided(case)
+}
+
+fn takes_datatype(case: &Case) -> bool {
+    case.datatype.is_some() || case.benchmark.collective().is_some_and(|c| c != Collective::Barrier)
+}
+
+fn takes_layout(case: &Case) -> bool {
+    case.layout.is_some() || case.backend == Backend::Mpi && is_two_sided(case)
+}
+
 fn small_count(typed: &str, least: u64, most: u64) -> Result<u32, String> {
     count(typed, least..=most).map(|number| number as u32)
 }
@@ -75,15 +105,78 @@ pub static CASE_KEYS: &[CaseKey] = &[
     key!(
         "provider",
         "libfabric's provider; default: the best for the placement",
-        |case| case.backend == Backend::Libfabric,
+        is_libfabric,
         ?provider,
         provider
     ),
     key!("ranks", "processes to start; default 2", any, ranks, |t| small_count(t, 2, MAX_RANKS)),
     key!("memory", "host, cuda, cuda-managed, or \"cuda:host\" per side", any, memory, str::parse),
-    key!("window", "messages in flight; default 64", |case| case.window.is_some(), ?window, |t| {
+    key!("window", "messages in flight; default 64, for atomics 1", ?window, |t| {
         small_count(t, 1, MAX_WINDOW)
     }),
+    key!("threads", "measuring threads per rank; default 1", ?threads, |t| small_count(
+        t,
+        1,
+        MAX_THREADS
+    )),
+    key!("children", "idle forked children per rank; default 0", ?children, |t| small_count(
+        t,
+        0,
+        MAX_THREADS
+    )),
+    key!("pairing", "block (default) or cyclic", ?pairing, str::parse),
+    key!(
+        "rotate",
+        "timed messages rotate through this much memory; default 0",
+        ?rotate,
+        parse_size
+    ),
+    key!("root", "a rank (default 0) or rotate", ?root, str::parse),
+    key!("in_place", "true passes MPI_IN_PLACE", ?in_place, boolean),
+    key!(
+        "topology",
+        "ring (default), cart:D, stencil:D:RADIUS or \"graph:0>1 1>0\"",
+        ?topology,
+        str::parse
+    ),
+    key!("barrier", "between calls: library (MPI's default) or messages", ?barrier, str::parse),
+    key!("test_calls", "MPI_Test calls during the compute; default 0", ?test_calls, |t| {
+        small_count(t, 0, MAX_WINDOW)
+    }),
+    key!(
+        "layout",
+        "contiguous, vector:STRIDE:BLOCK or \"indexed:TILE:0+2 5+1\"",
+        takes_layout,
+        ?layout,
+        str::parse
+    ),
+    key!("rma_window", "create, allocate (default), dynamic or all", ?rma_window, str::parse),
+    key!("sync", "flush, flush-local, lock, lock-all, fence, pscw or all", ?sync, str::parse),
+    key!(
+        "buffers",
+        "in a one-sided window: distinct (MPI's default) or shared",
+        ?buffers,
+        str::parse
+    ),
+    key!("contended", "true has every rank update one counter", ?contended, boolean),
+    key!("endpoint", "rdm, msg or dgram; default: the first that the provider has", is_libfabric, ?fabric.endpoint, str::parse),
+    key!("tagged", "false sends plain messages; default: tagged where possible", sends_libfabric_messages, ?fabric.tagged, boolean),
+    key!("inject_size", "inject up to this size, 0 for never; default: the provider's", is_libfabric, ?fabric.inject_size, parse_size),
+    key!("prefix", "true offers FI_MSG_PREFIX", sends_libfabric_messages, ?fabric.prefix, boolean),
+    key!("cq_data", "true sends remote completion data with each message", sends_libfabric_messages, ?fabric.cq_data, boolean),
+    key!("cq_format", "context, msg, data or tagged (default)", is_libfabric, ?fabric.cq_format, str::parse),
+    key!("counters", "true waits on counters", is_libfabric, ?fabric.counters, boolean),
+    key!("wait", "poll (default) or block", is_libfabric, ?fabric.wait, str::parse),
+    key!("completion", "of writes: delivery (default), transmit or local", ?fabric.completion, str::parse),
+    key!("collectives", "libfabric's: auto (default), provider or messages", ?fabric.collectives, str::parse),
+    key!("op", "sum, max, bxor, write, cswap, ... or all", ?op, str::parse),
+    key!(
+        "datatype",
+        "int32, float, long-double-complex, ... or all",
+        takes_datatype,
+        ?datatype,
+        str::parse
+    ),
     key!("validate", "sample (default), all or off", any, validate, str::parse),
     CaseKey {
         name: "precision",
@@ -123,6 +216,29 @@ pub static CASE_KEYS: &[CaseKey] = &[
         get: |planned| planned.optional.then(|| "true".into()),
     },
 ];
+
+impl CaseKey {
+    /// The values that `typed` stands for in this case, if it is `all` and the key has that.
+    pub fn all(&self, typed: &str, case: &Case) -> Option<Vec<String>> {
+        fn named<'a, T: ToString + 'a>(
+            values: impl IntoIterator<Item = &'a T>,
+        ) -> Option<Vec<String>> {
+            Some(values.into_iter().map(T::to_string).collect())
+        }
+        match (self.name, case.benchmark.pattern) {
+            _ if !typed.trim().eq_ignore_ascii_case("all") => None,
+            ("rma_window", _) => named(RmaWindow::VARIANTS),
+            ("sync", _) => named(RmaSync::VARIANTS),
+            ("op", Pattern::Atomic(kind)) => {
+                named(Op::VARIANTS.iter().filter(|op| kind.takes(**op)))
+            }
+            ("op", _) => named(Op::reductions()),
+            ("datatype", Pattern::Pack { .. }) => named(Datatype::VARIANTS),
+            ("datatype", _) => named(Datatype::arithmetic()),
+            _ => None,
+        }
+    }
+}
 
 pub fn names() -> Vec<&'static str> {
     let shaping = SHAPING_KEYS.iter().map(|(name, _)| *name);

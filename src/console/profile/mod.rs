@@ -23,6 +23,10 @@ const MAX_FILE_BYTES: u64 = MIB;
 pub const BUILT_IN: &[(&str, &str)] = &[
     ("quick", include_str!("../../../profiles/quick.toml")),
     ("pt2pt", include_str!("../../../profiles/pt2pt.toml")),
+    ("collectives", include_str!("../../../profiles/collectives.toml")),
+    ("one-sided", include_str!("../../../profiles/one-sided.toml")),
+    ("osu", include_str!("../../../profiles/osu.toml")),
+    ("conformance", include_str!("../../../profiles/conformance.toml")),
     ("verify", include_str!("../../../profiles/verify.toml")),
 ];
 

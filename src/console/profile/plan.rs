@@ -12,6 +12,7 @@ use super::launch_keys::LaunchSettings;
 use super::{Profile, Settings};
 use crate::model::case::{Backend, Case};
 use crate::model::catalogue::Benchmark;
+use crate::model::fabric_options::{FabricOptions, Needs};
 use crate::model::result::Point;
 use crate::model::units::{parse_sizes, sizes_text};
 
@@ -31,16 +32,26 @@ pub struct LaunchKey {
     pub provider: Option<String>,
     pub ranks: u32,
     pub threads: u32,
+    pub fabric: FabricOptions,
+    pub needs: Needs,
 }
 
 impl PlannedCase {
-    fn new(benchmark: Benchmark, backend: Backend) -> PlannedCase {
+    pub fn new(benchmark: Benchmark, backend: Backend) -> PlannedCase {
         PlannedCase { case: Case::new(benchmark, backend), sizes: Vec::new(), optional: false }
     }
 
     pub fn launch_key(&self) -> LaunchKey {
         let Case { backend, ref provider, ranks, .. } = self.case;
-        LaunchKey { backend, provider: provider.clone(), ranks, threads: 1 }
+        let (threads, fabric) = (self.case.threads_per_rank(), self.case.fabric.clone());
+        LaunchKey {
+            backend,
+            provider: provider.clone(),
+            ranks,
+            threads,
+            fabric,
+            needs: self.case.needs(),
+        }
     }
 
     /// Each key but `sizes`, as it would be typed.
@@ -114,7 +125,9 @@ fn read_sizes(node: &Node) -> Result<Vec<u64>> {
 fn check_values(settings: &Settings) -> Result<()> {
     let scratch = PlannedCase::new(Benchmark::all()[0], Backend::Tcp);
     settings.iter().try_for_each(|(name, node)| match CASE_KEYS.iter().find(|k| k.name == *name) {
-        Some(key) => read_all(node, |typed| (key.set)(&mut scratch.clone(), typed)).map(drop),
+        Some(key) => {
+            node.items()?.iter().try_for_each(|value| with_value(&scratch, key, value).map(drop))
+        }
         None if *name == "benchmark" => read_all(node, str::parse::<Benchmark>).map(drop),
         None if *name == "backend" => read_all(node, str::parse::<Backend>).map(drop),
         None => read_sizes(node).map(drop),
@@ -158,7 +171,10 @@ impl Expansion {
                 }
             }
             for mut planned in cases {
-                planned.sizes = sizes.clone().unwrap_or_else(|| benchmark.default_sizes());
+                planned.sizes = sizes
+                    .clone()
+                    .filter(|_| benchmark.has_sizes())
+                    .unwrap_or_else(|| planned.case.default_sizes());
                 self.points += planned.sizes.len();
                 if self.points > MAX_POINTS {
                     return Err(too_many(origin));
@@ -181,15 +197,28 @@ fn multiply(cases: Vec<PlannedCase>, key: &CaseKey, node: &Node) -> Result<Vec<P
             continue;
         }
         for value in &values {
-            let mut planned = planned.clone();
-            value.read(|typed| (key.set)(&mut planned, typed))?;
-            product.push(planned);
+            product.extend(with_value(&planned, key, value)?);
         }
         if product.len() > MAX_POINTS {
             return Err(too_many(&node.origin));
         }
     }
     Ok(product)
+}
+
+/// The case with the key set to the value: several, if the value is `all`.
+fn with_value(planned: &PlannedCase, key: &CaseKey, value: &Node) -> Result<Vec<PlannedCase>> {
+    value.read(|typed| {
+        let set = |typed: &String| {
+            let mut planned = planned.clone();
+            (key.set)(&mut planned, typed).map(|()| planned)
+        };
+        key.all(typed, &planned.case)
+            .unwrap_or_else(|| vec![typed.into()])
+            .iter()
+            .map(set)
+            .collect()
+    })
 }
 
 impl Plan {

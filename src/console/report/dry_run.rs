@@ -17,7 +17,8 @@ pub fn text(plan: &Plan) -> String {
     let (mut points, mut seconds) = (0, 0.0);
     for (index, PlannedCase { case, sizes, .. }) in plan.cases.iter().enumerate() {
         let largest = sizes.iter().max().copied().unwrap_or_default();
-        let time: f64 = sizes.iter().map(|size| expected_seconds(case, *size)).sum();
+        let runs = sizes.iter().filter(|size| case.refusal(**size).is_none());
+        let time: f64 = runs.map(|size| expected_seconds(case, *size)).sum();
         (points, seconds) = (points + sizes.len(), seconds + time);
         let mut row = vec![
             (index + 1).to_string(),
@@ -27,14 +28,16 @@ pub fn text(plan: &Plan) -> String {
             case.to_string(),
             sizes_text(sizes),
         ];
-        row.extend(missing_memory(case));
+        let refusal =
+            || sizes.iter().find_map(|size| case.refusal(*size)).map(|why| format!("skips: {why}"));
+        row.extend(missing_memory(case).or_else(refusal));
         rows.push(row);
     }
     let mut lines = aligned(&rows, |column| column < 4);
 
     let launches = plan.launches();
     for (key, cases) in &launches {
-        let numbers = itertools::join(cases.iter().map(|case| case + 1), ", ");
+        let numbers = numbers(cases);
         lines.push(format!("\nlaunch of {} {} ranks for case {numbers}", key.ranks, key.backend));
         lines.push(match launch::check(&plan.launch, key) {
             Ok(all) if all.len() == 1 => format!("  {}", launch::command_line(&all[0].words)),
@@ -49,13 +52,22 @@ pub fn text(plan: &Plan) -> String {
     printable(&lines.join("\n")) + "\n"
 }
 
+/// `1-3, 7`
+fn numbers(cases: &[usize]) -> String {
+    let runs = cases.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
+        [first, .., last] => format!("{}-{}", first + 1, last + 1),
+        _ => (run[0] + 1).to_string(),
+    });
+    itertools::join(runs, ", ")
+}
+
 /// A rough guess from the speed of a usual host. A point that converges takes less.
 fn expected_seconds(case: &Case, size: u64) -> f64 {
     let (per_message, bytes_per_s) = match (case.backend, case.provider.as_deref()) {
         (Backend::Tcp, _) | (_, Some("tcp")) => (5e-6, 4e9),
         _ => (3e-7, 1e10),
     };
-    let messages = case.messages_per_sample().max(2) as f64;
+    let messages = case.messages_per_sample().unwrap_or(case.ranks.into()).max(2) as f64;
     let iteration = messages * (per_message + size as f64 / bytes_per_s);
     let timed = match case.fixed_iterations {
         Some(count) => count as f64 * iteration,

@@ -15,7 +15,7 @@ use crate::model::result::{Failure, RunResult};
 /// Waking for each event would take the CPU from a rank that often.
 const PAUSE: Duration = Duration::from_millis(200);
 
-/// Prints each case's table as soon as the cases before it are done, if `tables` is set.
+/// Prints each block of the table as soon as those before it are done, if `tables` is set.
 /// `finished` closes when the last event has been sent.
 pub fn follow(
     mut result: RunResult,
@@ -23,8 +23,9 @@ pub fn follow(
     finished: Receiver<()>,
     tables: bool,
 ) -> (RunResult, io::Result<()>) {
-    let mut unprinted: VecDeque<_> = result.cases().into();
-    let (cases, mut ended, mut printed) = (unprinted.len(), HashSet::new(), Ok(()));
+    let mut unprinted: VecDeque<_> = table::blocks(&result).into();
+    let (cases, mut ended, mut printed) = (result.cases().len(), HashSet::new(), Ok(()));
+    let starts: HashSet<usize> = unprinted.iter().map(|points| points.start).collect();
     let style = ProgressStyle::with_template("[{bar:24}] {pos}/{len} points  {wide_msg}");
     let bar = ProgressBar::with_draw_target(
         Some(result.points.len() as u64),
@@ -47,13 +48,16 @@ pub fn follow(
                 Event::CaseStarted { points, .. } => {
                     let point = &result.points[points.start];
                     match bar.is_hidden() {
+                        true if !starts.contains(&points.start) => {}
                         true => {
                             note(&format!("case {}/{cases}: {}", point.case_index + 1, point.case))
                         }
                         false => bar.set_message(printable(&point.case.to_string())),
                     }
                 }
-                Event::CaseEnded { points } => drop(ended.insert(points.start)),
+                Event::CaseEnded { points } => {
+                    ended.insert(result.points[points.start].case_index);
+                }
                 Event::Waiting(waiting) => {
                     if let Some(waiting) = waiting.as_ref().filter(|_| !was_waiting) {
                         let left = waiting.gives_up_in.as_secs_f64().ceil();
@@ -66,10 +70,12 @@ pub fn follow(
                 _ => {}
             }
         }
-        while let Some(points) = unprinted.pop_front_if(|points| ended.contains(&points.start)) {
+        while let Some(points) = unprinted.pop_front_if(|points| {
+            result.points[points.clone()].iter().all(|point| ended.contains(&point.case_index))
+        }) {
             if tables {
                 printed = printed.and_then(|()| {
-                    bar.suspend(|| print(&table::case(&result, &result.points[points])))
+                    bar.suspend(|| print(&table::block(&result, &result.points[points])))
                 });
             }
         }

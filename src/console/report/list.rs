@@ -9,7 +9,7 @@ use crate::model::catalogue::Benchmark;
 pub fn text() -> String {
     let benchmarks = Benchmark::all()
         .into_iter()
-        .map(|b| vec![b.name.clone(), b.osu.clone(), b.summary.clone()]);
+        .map(|b| vec![b.name.clone(), b.peer.clone().unwrap_or("-".into()), b.summary.clone()]);
     let profiles = BUILT_IN.iter().map(|(name, _)| {
         let profile = Profile::built_in(name).expect("the tests load every built-in profile");
         vec![profile.name, profile.description.unwrap_or_default()]
@@ -18,7 +18,7 @@ pub fn text() -> String {
     let case_keys =
         SHAPING_KEYS.into_iter().chain(CASE_KEYS.iter().map(|key| (key.name, key.help)));
     [
-        section("Benchmarks, with the OSU program that each stands for", benchmarks),
+        section("Benchmarks, with the peer's program that each stands for", benchmarks),
         section("Profiles", profiles),
         section("Case keys", case_keys.map(key)),
         section("Launch keys", LAUNCH_KEYS.into_iter().map(key)),

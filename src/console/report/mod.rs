@@ -1,8 +1,10 @@
 //! Plain text for people and pipes.
 
+mod columns;
 pub mod dry_run;
 pub mod headless;
 pub mod list;
+mod matrix;
 pub mod table;
 
 use std::io::{self, ErrorKind, Write};

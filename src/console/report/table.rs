@@ -1,66 +1,51 @@
 //! The headless table: ASCII, one row per point, and every other line behind a `#`.
 
+use std::ops::Range;
+
 use itertools::Itertools;
 
-use super::aligned;
-use crate::model::catalogue::Headline;
+use super::columns::columns;
+use super::{aligned, matrix};
 use crate::model::names::printable;
-use crate::model::result::{Figures, Point, PointStatus, RunResult, Times, reach};
-use crate::model::units::{percent_text, sizes_text, three_digits};
+use crate::model::result::{Point, PointStatus, RunResult};
+use crate::model::units::{percent_text, sizes_text};
 
 const UNKNOWN: &str = "-";
+/// A grid has hundreds of cells, most of them skipped for a reason of the same kind.
+const SKIP_REASONS_SHOWN: usize = 3;
 
-type Column = (&'static str, fn(&Figures) -> Option<String>);
-
-fn micros(figures: &Figures, pick: fn(&Times) -> Option<f64>) -> Option<String> {
-    Some(three_digits(pick(figures.time_ns.as_ref()?)? / 1000.0))
-}
-
-fn percent(fraction: f64) -> String {
-    format!("{:.1}%", fraction * 100.0)
-}
-
-const TYPICAL: Column = ("Typical(us)", |f| micros(f, |times| Some(times.typical)));
-const TYPICAL_CI: Column = ("+/-CI95", |f| {
-    let mark = if f.converged == Some(true) { "" } else { "~" };
-    Some(format!("{mark}{}", percent(f.time_ns.as_ref()?.relative_ci()?)))
-});
-const P50: Column = ("p50(us)", |f| micros(f, |times| times.p50));
-const P99: Column = ("p99(us)", |f| micros(f, |times| times.p99));
-const P999: Column = ("p99.9(us)", |f| micros(f, |times| times.p999));
-const MAX: Column = ("Max(us)", |f| micros(f, |times| Some(times.max)));
-const RATE: Column = ("MB/s", |f| Some(three_digits(f.bytes_per_s? / 1e6)));
-const RATE_CI: Column = ("+/-CI95", |f| Some(percent(reach(f.bytes_per_s?, f.bytes_per_s_ci95?))));
-const MESSAGES: Column = ("Messages/s", |f| Some(three_digits(f.messages_per_s?)));
-
-fn columns(point: &Point) -> Vec<Column> {
-    match point.case.benchmark.headline() {
-        Headline::Time => vec![TYPICAL, TYPICAL_CI, P50, P99, P999, MAX, RATE],
-        Headline::Rate => vec![RATE, RATE_CI, MESSAGES, TYPICAL, TYPICAL_CI, P99, MAX],
-    }
+/// The points of each block: one case, or one-point cases that differ only in op and datatype.
+pub fn blocks(result: &RunResult) -> Vec<Range<usize>> {
+    let case = |points: &Range<usize>| &result.points[points.start].case;
+    let same_grid = |a: &Range<usize>, b: &Range<usize>| {
+        a.len() == 1
+            && b.len() == 1
+            && case(a) != case(b)
+            && matrix::common(case(a)) == matrix::common(case(b))
+    };
+    result
+        .cases()
+        .chunk_by(same_grid)
+        .map(|cases| cases[0].start..cases[cases.len() - 1].end)
+        .collect()
 }
 
 pub fn whole(result: &RunResult) -> String {
-    result.cases().into_iter().map(|points| case(result, &result.points[points])).collect()
+    blocks(result).into_iter().map(|points| block(result, &result.points[points])).collect()
 }
 
-/// The block for the points of one case.
-pub fn case(result: &RunResult, points: &[Point]) -> String {
-    let mut lines: Vec<String> = heading(result, points).iter().map(|line| comment(line)).collect();
+pub fn block(result: &RunResult, points: &[Point]) -> String {
+    let is_grid = !points.iter().map(|point| point.case_index).all_equal();
     let has_row =
         |point: &&Point| point.figures.time_ns.is_some() || point.validation.word() == Some("FAIL");
     let shown: Vec<&Point> = points.iter().filter(has_row).collect();
+    let mut lines: Vec<String> =
+        heading(result, points, is_grid).iter().map(|line| comment(line)).collect();
     if !shown.is_empty() {
-        lines.extend(rows(&shown));
+        lines.extend(rows(&shown, is_grid));
     }
-    let unfinished = points.iter().filter(|point| point.status != PointStatus::Ok);
-    for ((status, reason), alike) in &unfinished.chunk_by(|point| (point.status, &point.reason)) {
-        let sizes = sizes_text(&alike.map(|point| point.size).collect::<Vec<_>>());
-        lines.push(comment(&format!(
-            "{status} at {sizes}: {}",
-            reason.as_deref().unwrap_or("no reason known")
-        )));
-    }
+    let notes = if is_grid { grid_notes(points) } else { size_notes(points) };
+    lines.extend(notes.iter().map(|line| comment(line)));
     lines.join("\n") + "\n#\n"
 }
 
@@ -70,8 +55,9 @@ fn comment(text: &str) -> String {
     format!("# {}", ascii.replace('\n', "\n# "))
 }
 
-fn heading(result: &RunResult, points: &[Point]) -> Vec<String> {
-    let case = &points[0].case;
+fn heading(result: &RunResult, points: &[Point], is_grid: bool) -> Vec<String> {
+    let first = points.iter().find(|point| !point.by_launch.is_empty()).unwrap_or(&points[0]);
+    let case = &if is_grid { matrix::common(&first.case) } else { first.case.clone() };
     let mut lines = vec![format!(
         "fabscope {case}: {}, {} memory",
         case.benchmark.sample_meaning(),
@@ -85,29 +71,77 @@ fn heading(result: &RunResult, points: &[Point]) -> Vec<String> {
         launch.placement(),
         warning.unwrap_or_default()
     ));
+
     let checked: u64 = points.iter().map(|point| point.validation.checked).sum();
-    let mut method = Vec::from_iter(case.window.map(|window| format!("window {window}")));
-    method.push(format!("validate {}: {checked} messages checked", case.validate));
-    if points.iter().any(|point| point.figures.converged == Some(false)) {
-        method.push(format!("~ is wider than {}", percent_text(case.precision)));
-    }
-    lines.push(method.join("; "));
+    let algorithms = points.iter().filter_map(|point| point.figures.algorithm.clone()).unique();
+    let method = algorithms.chain(
+        [
+            case.window.map(|window| format!("window {window}")),
+            case.buffers.map(|buffers| format!("{buffers} buffers")),
+            case.rma_window.zip(case.sync).map(|(window, sync)| format!("{window}, {sync}")),
+            case.fabric.completion.map(|level| format!("{level} completion")),
+            case.barrier.map(|barrier| format!("barrier between calls: {barrier}")),
+            Some(format!("validate {}: {checked} messages checked", case.validate)),
+            (points.iter().any(|point| point.figures.converged == Some(false)))
+                .then(|| format!("~ is wider than {}", percent_text(case.precision))),
+        ]
+        .into_iter()
+        .flatten(),
+    );
+    lines.push(method.format("; ").to_string());
     lines
 }
 
-fn rows(points: &[&Point]) -> Vec<String> {
-    let columns = columns(points[0]);
-    let titles = ["# Size(B)"].into_iter().chain(columns.iter().map(|column| column.0));
+fn rows(points: &[&Point], is_grid: bool) -> Vec<String> {
+    let columns = columns(points);
+    let grid_titles = ["Op", "Datatype"].into_iter().filter(|_| is_grid);
+    let titles =
+        ["# Size(B)"].into_iter().chain(columns.iter().map(|column| column.0)).chain(grid_titles);
     let mut rows = vec![titles.chain(["Validation"]).map(String::from).collect()];
     for point in points {
         let cells = columns.iter().map(|(_, cell)| cell(&point.figures));
+        let names =
+            [point.case.op.map(|op| op.to_string()), Some(matrix::name(point.case.datatype))];
         let verdict = match (point.status, point.validation.word()) {
             (PointStatus::Ok, word) | (_, word @ Some("FAIL")) => word.map(String::from),
             // Never `pass` for a point that did not get to its end.
             (status, _) => Some(status.to_string()),
         };
-        let cells = [Some(point.size.to_string())].into_iter().chain(cells).chain([verdict]);
+        let cells = [Some(point.size.to_string())].into_iter().chain(cells);
+        let cells = cells.chain(names.into_iter().filter(|_| is_grid)).chain([verdict]);
         rows.push(cells.map(|cell| cell.unwrap_or(UNKNOWN.into())).collect());
     }
     aligned(&rows, |column| column > 0)
+}
+
+fn reason(point: &Point) -> &str {
+    point.reason.as_deref().unwrap_or("no reason known")
+}
+
+fn size_notes(points: &[Point]) -> Vec<String> {
+    let unfinished = points.iter().filter(|point| point.status != PointStatus::Ok);
+    let alike = unfinished.chunk_by(|point| (point.status, reason(point)));
+    let notes = alike.into_iter().map(|((status, reason), points)| {
+        format!(
+            "{status} at {}: {reason}",
+            sizes_text(&points.map(|point| point.size).collect::<Vec<_>>())
+        )
+    });
+    notes.collect()
+}
+
+fn grid_notes(points: &[Point]) -> Vec<String> {
+    let with = |status| points.iter().filter(move |point| point.status == status);
+    let failures =
+        with(PointStatus::Failed).map(|point| format!("failed: {}: {}", point.case, reason(point)));
+    let skips =
+        with(PointStatus::Skipped).map(reason).unique().map(|reason| format!("skipped: {reason}"));
+    let more = skips.clone().count().checked_sub(SKIP_REASONS_SHOWN).filter(|more| *more > 0);
+    let more = more.map(|more| format!("skipped: {more} more reasons are in the result"));
+    matrix::lines(points)
+        .into_iter()
+        .chain(failures)
+        .chain(skips.take(SKIP_REASONS_SHOWN))
+        .chain(more)
+        .collect()
 }

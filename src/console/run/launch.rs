@@ -4,14 +4,15 @@ use std::time::Duration;
 
 use super::admission::{Hosts, beyond_backend};
 use super::ranks::Ranks;
-use super::{Run, Trouble};
+use super::{Run, Trouble, startup};
 use crate::console::launch::placement::place;
 use crate::console::launch::{Invocation, invocations};
 use crate::console::profile::plan::LaunchKey;
 use crate::model::Rank;
+use crate::model::catalogue::Pattern;
 use crate::model::event::Event;
 use crate::model::fault::Fault;
-use crate::model::protocol::{Down, Hello, Job, JobPoint, Ready, Setup, Up};
+use crate::model::protocol::{Down, Hello, Job, JobPoint, Ready, Setup, ThreadLevel, Up};
 use crate::model::result::{FailureKind, PointStatus};
 use crate::model::setup::Launch;
 
@@ -78,6 +79,9 @@ impl Session<'_> {
 
         let hosts = Hosts::new(&ready, self.key.threads);
         for case in cases {
+            if self.run.plan.cases[*case].case.benchmark.pattern == Pattern::Startup {
+                startup::report(self.run, *case, self.index, &self.ranks.joined_after, &ready);
+            }
             self.run_case(*case, &launch, &hosts).await?;
         }
         self.ranks.finish().await;
@@ -86,7 +90,7 @@ impl Session<'_> {
 
     /// Whether any host is oversubscribed.
     fn send_setups(&self, hellos: &[Hello]) -> bool {
-        let LaunchKey { backend, ref provider, ranks, threads } = *self.key;
+        let LaunchKey { backend, ref provider, ranks, threads, ref fabric, needs } = *self.key;
         let settings = &self.run.plan.launch;
         let places = place(hellos, threads, settings.bind);
         let oversubscribed = places.iter().any(|place| place.oversubscribed);
@@ -95,7 +99,13 @@ impl Session<'_> {
             let setup = Setup {
                 backend,
                 provider: provider.clone(),
-                thread_level: settings.thread_level,
+                fabric: fabric.clone(),
+                needs,
+                thread_level: if threads > 1 {
+                    ThreadLevel::Multiple
+                } else {
+                    settings.thread_level
+                },
                 ranks,
                 threads,
                 one_host,
@@ -181,6 +191,9 @@ impl Session<'_> {
                     checked,
                     last,
                 });
+            }
+            Up::Skipped { point, reason } => {
+                self.run.emit(Event::Dropped { point, status: PointStatus::Skipped, reason });
             }
             Up::WrongData { point, from, message, damage } => {
                 let host = self.ranks.host(rank).into();

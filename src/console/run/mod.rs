@@ -4,6 +4,7 @@ pub mod admission;
 mod launch;
 mod links;
 mod ranks;
+mod startup;
 pub mod stop;
 mod watchdog;
 
@@ -107,6 +108,11 @@ impl Run<'_> {
             if let Some(reason) = admission::missing_memory(&planned.case) {
                 self.unavailable(&[index], reason);
             }
+            for (point, size) in self.open_points(index) {
+                if let Some(reason) = planned.case.refusal(size) {
+                    self.emit(Event::Dropped { point, status: PointStatus::Skipped, reason });
+                }
+            }
         }
         for (key, cases) in self.plan.launches() {
             self.launch_until_done(&key, cases).await?;
@@ -121,7 +127,9 @@ impl Run<'_> {
     ) -> Result<(), Trouble> {
         let mut reason = format!("its ranks went down {} times", MAX_RELAUNCHES + 1);
         for _ in 0..=MAX_RELAUNCHES {
-            cases.retain(|case| !self.open_points(*case).is_empty());
+            cases
+                .extract_if(.., |case| self.open_points(*case).is_empty())
+                .for_each(|case| self.end_case(case));
             if cases.is_empty() {
                 return Ok(());
             }

@@ -31,6 +31,9 @@ pub struct Ranks<'a> {
     links: Links,
     processes: Processes,
     joined: Vec<Option<(Hello, Outbox)>>,
+    started: Instant,
+    /// How long each rank took to dial in.
+    pub joined_after: Vec<Duration>,
     /// Their links have closed, so their process ids may be someone else's by now.
     gone: Vec<Rank>,
     /// Heard during the aftermath of a failure, and still to be reported.
@@ -63,6 +66,8 @@ impl<'a> Ranks<'a> {
         let mut pings = tokio::time::interval(watchdog.ping_interval());
         pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
         Ok(Ranks {
+            started: Instant::now(),
+            joined_after: vec![Duration::ZERO; count as usize],
             processes: Processes::start(invocations, &env)?,
             links,
             joined: (0..count).map(|_| None).collect(),
@@ -170,6 +175,7 @@ impl<'a> Ranks<'a> {
                     )));
                 };
                 *seat = Some((hello, outbox));
+                self.joined_after[rank as usize] = now - self.started;
                 self.watchdog.heard(rank, None, now);
                 Ok(Some(Heard::Joined))
             }

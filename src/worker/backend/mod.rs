@@ -1,6 +1,6 @@
 //! What a backend offers. A backend holds no benchmark loop.
 
-pub mod faulty;
+pub mod capabilities;
 pub mod libfabric;
 pub mod tcp;
 

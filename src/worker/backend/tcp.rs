@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::capabilities::Capabilities;
 use super::{Member, Messaging, Tag, Wiring};
 use crate::model::setup::Fabric;
 use crate::worker::arena::{Arena, Span};
@@ -183,6 +184,8 @@ impl Link {
         peer
     }
 }
+
+impl Capabilities for Link {}
 
 impl Messaging for Link {
     fn reserve(&mut self, bytes: usize) -> Result<()> {

@@ -1,21 +1,28 @@
 //! Runs a job: the group's first member orders each batch, and every member runs it.
 
 mod record;
+mod report;
 mod schedule;
 
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use strum::VariantArray;
 
 use self::record::Record;
+use self::report::Report;
 use self::schedule::{MAX_BATCH, Outcome, Runner};
-use super::backend::{Member, Messaging};
+use super::backend::Member;
+use super::backend::capabilities::{BatchNotes, Capabilities, Unsupported};
 use super::clock::{Clock, Stopwatch};
 use super::control::Control;
 use super::group::Group;
-use super::workload::{self, Batch, Finding, Workload};
+use super::workload::saboteur::Saboteur;
+use super::workload::{self, Batch, Finding, Tools, Workload};
 use crate::model::protocol::{Job, Up};
+use crate::model::result::Phase;
 
 /// What a member keeps from job to job.
 pub struct Seat<'a> {
@@ -28,93 +35,156 @@ pub struct Seat<'a> {
 #[derive(Serialize, Deserialize)]
 enum Order {
     Run(Batch),
+    /// Send each member's total time for this point.
+    Totals(usize),
     End,
 }
 
-/// What the members tell the leader after a batch.
-#[derive(Default, Serialize, Deserialize)]
-struct Report {
-    checked: u64,
-    faulty: bool,
-}
-
-impl Report {
-    fn merge(&mut self, other: Report) {
-        self.checked += other.checked;
-        self.faulty |= other.faulty;
-    }
-}
-
 struct Driver<'a, L> {
-    link: &'a mut L,
+    tools: Tools<'a, L>,
     seat: &'a Seat<'a>,
     job: &'a Job,
-    group: Group,
     workload: Box<dyn Workload<L> + 'a>,
-    watch: Stopwatch,
+    /// This member's timed picoseconds for each point.
+    totals: HashMap<usize, u64>,
 }
 
-pub fn run<L: Messaging>(link: &mut L, seat: &Seat, job: &Job) -> Result<()> {
-    seat.control.step(None, Duration::ZERO);
-    let Some(group) = Group::new(&job.case.group(), seat.me) else { return Ok(()) };
-    let workload = workload::for_job(link, job, seat.me)?;
+pub fn run<L: Capabilities + 'static>(
+    link: &mut L,
+    seat: &Seat,
+    saboteur: Option<&mut Saboteur>,
+    job: &Job,
+) -> Result<()> {
+    let group = Group::new(&job.case.group(), seat.me);
+    seat.control.step(group.as_ref().map(|_| job.points[0].id), Duration::ZERO);
+    let Some(group) = group else { return Ok(()) };
+    let workload = match workload::for_job(link, job, seat.me) {
+        Ok(workload) => workload,
+        Err(error) => {
+            let Unsupported(reason) = error.downcast()?;
+            for point in job.points.iter().filter(|_| group.leads()) {
+                seat.control.send(&Up::Skipped { point: point.id, reason: reason.clone() });
+            }
+            return Ok(());
+        }
+    };
     let watch = Stopwatch::new(seat.clock, MAX_BATCH as usize);
-    let mut driver = Driver { link, seat, job, group, workload, watch };
-    if driver.group.leads() {
-        schedule::measure(job, seat.oversubscribed, &mut driver)?;
-        return driver.group.tell(driver.link, &Order::End);
-    }
-    while let Order::Run(batch) = driver.group.hear(driver.link)? {
-        driver.execute(&batch)?;
-    }
-    Ok(())
+    let tools = Tools { link, group, watch, saboteur };
+    let mut driver = Driver { tools, seat, job, workload, totals: HashMap::new() };
+    if driver.tools.group.leads() { driver.lead() } else { driver.follow() }?;
+    driver.workload.finish(driver.tools.link)
 }
 
-impl<L: Messaging> Driver<'_, L> {
+impl<L: Capabilities> Driver<'_, L> {
+    fn lead(&mut self) -> Result<()> {
+        let mut points = Vec::new();
+        for (index, point) in self.job.points.iter().enumerate() {
+            match self.workload.algorithm(self.tools.link, point.size) {
+                Ok(_) => points.push((index, point.size)),
+                Err(Unsupported(reason)) => {
+                    self.seat.control.send(&Up::Skipped { point: point.id, reason })
+                }
+            }
+        }
+        schedule::measure(&self.job.case, &points, self.seat.oversubscribed, self)?;
+        self.tools.group.tell(self.tools.link, &Order::End)
+    }
+
+    fn follow(&mut self) -> Result<()> {
+        loop {
+            match self.tools.group.hear(self.tools.link)? {
+                Order::Run(batch) => drop(self.execute(&batch)?),
+                Order::Totals(point) => drop(self.gather_totals(point)?),
+                Order::End => return Ok(()),
+            }
+        }
+    }
+
     /// Also gives the time that the loop itself took.
     fn execute(&mut self, batch: &Batch) -> Result<(Report, Duration)> {
+        let (tools, is_checked) = (&mut self.tools, batch.checked_from.is_some());
         let point = self.job.points[batch.point].id;
         self.seat.control.step(Some(point), batch.expected);
-        self.workload.prepare(self.link, batch)?;
-        self.watch.clear();
-        self.group.barrier(self.link)?;
+        self.workload.prepare(tools, batch)?;
+        tools.watch.clear();
+        tools.link.begin_batch(is_checked);
+        tools.group.barrier(tools.link)?;
         let start = Instant::now();
-        self.workload.run(self.link, batch, &mut self.watch)?;
+        self.workload.run(tools, batch)?;
         let loop_time = start.elapsed();
+        let BatchNotes { wrong_completion, lost } = tools.link.end_batch();
 
-        let mut report = Report::default();
-        if batch.checked_from.is_some() {
-            match self.workload.check(self.link, batch) {
-                Ok(checked) => report.checked = checked,
+        let mut report = if batch.timed { self.timings(batch.point) } else { Report::default() };
+        report.lost = lost;
+        if is_checked {
+            let checked = self.workload.check(&mut self.tools, batch)?;
+            let first = batch.checked_from.unwrap_or(0);
+            let wrong_completion = wrong_completion.map(|(nth, damage)| Finding {
+                from: None,
+                message: first + nth,
+                damage,
+            });
+            match checked.and_then(|count| wrong_completion.map_or(Ok(count), Err)) {
+                Ok(count) => report.checked = count,
                 Err(Finding { from, message, damage }) => {
                     // Straight to the console: the fabric may not survive to carry it.
                     self.seat.control.send(&Up::WrongData { point, from, message, damage });
                     report.faulty = true;
                 }
             }
-            self.group.reduce(self.link, &mut report, Report::merge)?;
+        }
+        if is_checked || lost.is_some() || self.job.case.has_many_clocks() {
+            self.tools.group.reduce(self.tools.link, &mut report, Report::merge)?;
         }
         Ok((report, loop_time))
     }
+
+    fn timings(&mut self, point: usize) -> Report {
+        let (watch, halving) = (&self.tools.watch, u32::from(self.job.case.takes_turns()));
+        let mut report = Report::timed(self.seat.me, watch.picoseconds().map(|lap| lap >> halving));
+        report.phases_ps =
+            std::array::from_fn(|phase| watch.phase_picoseconds(Phase::VARIANTS[phase]));
+        if report.clocks > 0 {
+            *self.totals.entry(point).or_default() += report.total_ps;
+        }
+        report
+    }
+
+    fn gather_totals(&mut self, point: usize) -> Result<Vec<(Member, u64)>> {
+        let mut totals =
+            Vec::from_iter(self.totals.get(&point).map(|total| (self.seat.me, *total)));
+        self.tools.group.reduce(self.tools.link, &mut totals, Vec::extend)?;
+        Ok(totals)
+    }
 }
 
-impl<L: Messaging> Runner for Driver<'_, L> {
+impl<L: Capabilities> Runner for Driver<'_, L> {
     fn run(&mut self, batch: &Batch, record: &mut Record) -> Result<Outcome> {
         let start = Instant::now();
-        self.group.tell(self.link, &Order::Run(*batch))?;
+        self.tools.group.tell(self.tools.link, &Order::Run(*batch))?;
         let (report, loop_time) = self.execute(batch)?;
         record.checked += report.checked;
         if batch.timed {
-            record.add_batch(&self.job.case, self.watch.picoseconds());
+            record.add_batch(&report);
         }
         Ok(Outcome { loop_time, wall_time: start.elapsed(), faulty: report.faulty })
     }
 
-    fn publish(&mut self, point: usize, record: &Record, last: bool) -> Result<()> {
-        let point = self.job.points[point];
-        let figures = Box::new(record.figures(&self.job.case, point.size));
-        let checked = record.checked;
-        self.seat.control.send(&Up::Measured { point: point.id, figures, checked, last });
+    fn publish(&mut self, index: usize, record: &Record, last: bool) -> Result<()> {
+        let mut totals = Vec::new();
+        if self.job.case.has_many_clocks() {
+            self.tools.group.tell(self.tools.link, &Order::Totals(index))?;
+            totals = self.gather_totals(index)?;
+        }
+        let point = self.job.points[index];
+        let mut figures = Box::new(record.figures(&self.job.case, point.size, &totals));
+        figures.algorithm = self.workload.algorithm(self.tools.link, point.size)?;
+        self.seat.control.send(&Up::Measured {
+            point: point.id,
+            figures,
+            checked: record.checked,
+            last,
+        });
         Ok(())
     }
 }

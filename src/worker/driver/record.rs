@@ -1,34 +1,58 @@
 //! All that has been measured for one point, and the figures that follow from it.
 
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use strum::VariantArray;
+
+use super::report::Report;
+use crate::model::Member;
 use crate::model::case::Case;
-use crate::model::catalogue::Pattern;
-use crate::model::result::{Figures, IntervalFrom, Times, reach};
-use crate::stats::batch_means::BatchMeans;
+use crate::model::catalogue::{Form, Pattern};
+use crate::model::result::{Figures, IntervalFrom, Phase, RankMean, RankTimes, Times, reach};
+use crate::stats::batch_means::{BatchMeans, Estimate};
 use crate::stats::histogram::TimeHistogram;
 
 #[derive(Default)]
 pub struct Record {
+    /// These three follow the slowest member of each iteration.
     histogram: TimeHistogram,
     means: BatchMeans,
     /// Exact, where the histogram rounds.
     extremes_ps: Option<(u64, u64)>,
+    /// These two follow the mean over the members whose clocks count.
+    member_means: BatchMeans,
+    phases_ns: [f64; Phase::VARIANTS.len()],
+    /// By member.
+    times_last: Vec<u64>,
+    lost: Option<u64>,
     pub batches: u64,
     pub rounds: u32,
     pub checked: u64,
 }
 
 impl Record {
-    pub fn add_batch(&mut self, case: &Case, laps_ps: impl Iterator<Item = u64>) {
-        let halving = u32::from(case.benchmark.pattern == Pattern::Pingpong);
+    pub fn add_batch(&mut self, report: &Report) {
         let (mut min, mut max) = self.extremes_ps.unwrap_or((u64::MAX, 0));
-        let (mut total, mut count) = (0, 0);
-        for sample in laps_ps.map(|lap| lap >> halving) {
+        let mut total = 0;
+        for &(sample, member) in &report.slowest {
             self.histogram.record(sample);
-            (min, max) = (min.min(sample), max.max(sample));
-            (total, count) = (total + sample, count + 1);
+            (min, max, total) = (min.min(sample), max.max(sample), total + sample);
+            if self.times_last.len() <= member as usize {
+                self.times_last.resize(member as usize + 1, 0);
+            }
+            self.times_last[member as usize] += 1;
         }
         self.extremes_ps = Some((min, max));
+        let (count, per_member) =
+            (report.slowest.len() as u64, |sum| nanoseconds(sum) / report.clocks as f64);
         self.means.record(nanoseconds(total), count);
+        self.member_means.record(per_member(report.total_ps), count);
+        self.phases_ns
+            .iter_mut()
+            .zip(report.phases_ps)
+            .for_each(|(sum, more)| *sum += per_member(more));
+        self.lost = report.lost.map(|lost| lost + self.lost.unwrap_or(0));
         self.batches += 1;
     }
 
@@ -41,42 +65,97 @@ impl Record {
         typical.and_then(|t| Some(reach(t.value, t.ci95?))).is_some_and(|reach| reach <= precision)
     }
 
-    pub fn figures(&self, case: &Case, size: u64) -> Figures {
-        let (Some(typical), Some(mean), Some((min, max))) =
-            (self.means.typical(), self.means.mean(), self.extremes_ps)
+    /// `totals` has the picoseconds of each member whose clock counts, if there are several.
+    pub fn figures(&self, case: &Case, size: u64, totals: &[(Member, u64)]) -> Figures {
+        let (Some(times), Some(slowest), Some(mean)) =
+            (self.times(), self.means.mean(), self.member_means.mean())
         else {
             return Figures::default();
         };
-        let (min, max) = (nanoseconds(min), nanoseconds(max));
-        let percentile = |quantile| Some(self.histogram.percentile(quantile)?.clamp(min, max));
-        let message_rate = |time_ns: f64| case.messages_per_sample() as f64 / time_ns * 1e9;
-        let byte_rate = |time_ns: f64| message_rate(time_ns) * size as f64;
-        let moves_bytes = size > 0;
-        Figures {
+        let phases: BTreeMap<Phase, f64> = (Phase::VARIANTS.iter().zip(self.phases_ns))
+            .filter(|(_, total)| *total > 0.0)
+            .map(|(phase, total)| (*phase, total / self.iterations() as f64))
+            .collect();
+        let mut figures = Figures {
             iterations: Some(self.iterations()),
             batches: Some(self.batches),
             rounds: Some(self.rounds),
-            time_ns: Some(Times {
-                typical: typical.value,
-                ci95: typical.ci95,
-                mean: mean.value,
-                min,
-                p50: percentile(0.5),
-                p90: percentile(0.9),
-                p99: percentile(0.99),
-                p999: percentile(0.999),
-                max,
-            }),
-            interval_from: typical.ci95.map(|_| IntervalFrom::Batches),
+            interval_from: times.ci95.map(|_| IntervalFrom::Batches),
+            time_ns: Some(times),
             converged: Some(self.is_within(case.precision)),
-            bytes_per_s: moves_bytes.then(|| byte_rate(mean.value)),
-            bytes_per_s_ci95: mean
-                .ci95
-                .filter(|_| moves_bytes)
-                .map(|[fast, slow]| [byte_rate(slow), byte_rate(fast)]),
-            messages_per_s: Some(message_rate(mean.value)),
+            lost: self.lost,
+            rank_mean_ns: case.has_many_clocks().then_some(mean.value),
+            by_rank: self.by_rank(case, size, totals).map(Into::into),
+            overlap: phases.get(&Phase::Pure).map(|pure| {
+                let compute = phases.get(&Phase::Compute).unwrap_or(&0.0);
+                (1.0 - (mean.value - compute) / pure).clamp(0.0, 1.0)
+            }),
+            phases_ns: Some(phases).filter(|phases| !phases.is_empty()),
             histogram: Some(self.histogram.encode().into()),
+            ..Figures::default()
+        };
+        let mut set_rate = |bytes: f64, time: Estimate| {
+            let rate = |nanoseconds: f64| bytes / nanoseconds * 1e9;
+            figures.bytes_per_s = (bytes > 0.0).then(|| rate(time.value));
+            figures.bytes_per_s_ci95 =
+                time.ci95.filter(|_| bytes > 0.0).map(|[fast, slow]| [rate(slow), rate(fast)]);
+        };
+        // The overall time of a non-blocking collective includes compute, so it gives no rate.
+        let collective =
+            case.benchmark.collective().filter(|_| case.benchmark.form != Form::NonBlocking);
+        if let Some((bytes, bus_factor)) = collective.and_then(|c| c.bus_model(size, case.ranks)) {
+            set_rate(bytes, slowest);
+            figures.algbw = figures.bytes_per_s;
+            figures.busbw = figures.algbw.map(|algbw| algbw * bus_factor);
+        } else if let Some(sent) = case.messages_per_sample() {
+            // What was lost is no throughput.
+            let lost = self.lost.unwrap_or(0) as f64 / self.iterations() as f64;
+            let messages =
+                (sent as f64 - lost / if case.takes_turns() { 2.0 } else { 1.0 }).max(0.0);
+            set_rate(messages * case.payload(size) as f64, mean);
+            figures.messages_per_s = Some(messages / mean.value * 1e9);
         }
+        figures
+    }
+
+    fn times(&self) -> Option<Times> {
+        let (typical, (min, max)) = (self.means.typical()?, self.extremes_ps?);
+        let (min, max) = (nanoseconds(min), nanoseconds(max));
+        let percentile = |quantile| Some(self.histogram.percentile(quantile)?.clamp(min, max));
+        Some(Times {
+            typical: typical.value,
+            ci95: typical.ci95,
+            mean: self.means.mean()?.value,
+            min,
+            p50: percentile(0.5),
+            p90: percentile(0.9),
+            p99: percentile(0.99),
+            p999: percentile(0.999),
+            max,
+        })
+    }
+
+    fn by_rank(&self, case: &Case, size: u64, totals: &[(Member, u64)]) -> Option<RankTimes> {
+        let (threads, iterations) = (case.threads_per_rank(), self.iterations() as f64);
+        let mean = |&(member, total): &(Member, u64)| {
+            let mut mean = RankMean::new(member / threads, nanoseconds(total) / iterations);
+            if let Pattern::TwoSided(..) = case.benchmark.pattern {
+                let targets = case.role(member).targets;
+                let messages =
+                    (case.messages_per_pair() * targets.len() as u64) as f64 / mean.mean_ns * 1e9;
+                mean.peer = targets.iter().exactly_one().ok().map(|peer| peer / threads);
+                mean.messages_per_s = Some(messages);
+                mean.bytes_per_s = (size > 0).then(|| messages * case.payload(size) as f64);
+            }
+            mean
+        };
+        let by_rank =
+            self.times_last.chunks(threads as usize).map(|threads| threads.iter().sum::<u64>());
+        let last = (0..).zip(by_rank).max_by_key(|(_, times)| *times);
+        RankTimes::new(
+            totals.iter().map(mean).collect(),
+            last.map(|(rank, times)| (rank, times as f64 / iterations)),
+        )
     }
 }
 
@@ -89,30 +168,78 @@ mod tests {
     use super::*;
     use crate::model::case::Backend;
 
-    fn figures(benchmark: &str, laps_ns: &[u64], size: u64) -> Figures {
-        let case = Case::new(benchmark.parse().unwrap(), Backend::Tcp);
-        let mut record = Record::default();
-        laps_ns.iter().for_each(|lap| record.add_batch(&case, [lap * 1000].into_iter()));
-        record.figures(&case, size)
-    }
-
-    #[test]
-    fn a_pingpong_reports_half_the_round_trip() {
-        let figures = figures("pingpong", &[200; 6], 8);
-        assert_eq!(figures.time_ns.unwrap().typical, 100.0);
-        assert_eq!(figures.bytes_per_s, Some(8e7));
+    /// One batch, from each member's samples in nanoseconds. `adjust` sees each member's report.
+    fn figures_of(
+        benchmark: &str,
+        ranks: u32,
+        size: u64,
+        members: &[&[u64]],
+        adjust: fn(&mut Report),
+    ) -> Figures {
+        let case = Case { ranks, ..Case::new(benchmark.parse().unwrap(), Backend::Mpi) };
+        let (mut all, mut totals, mut record) = (Report::default(), Vec::new(), Record::default());
+        for (member, samples) in (0..).zip(members) {
+            let mut report = Report::timed(member, samples.iter().map(|sample| sample * 1000));
+            adjust(&mut report);
+            totals.push((member, report.total_ps));
+            all.merge(report);
+        }
+        record.add_batch(&all);
+        record.figures(&case, size, &totals)
     }
 
     #[test]
     fn a_rate_is_total_bytes_over_total_time_in_both_directions() {
-        assert_eq!(figures("bandwidth", &[1000, 3000], 1000).bytes_per_s, Some(32e9));
-        assert_eq!(figures("bibandwidth", &[1000, 3000], 1000).bytes_per_s, Some(64e9));
+        let rate = |benchmark| figures_of(benchmark, 2, 1000, &[&[1000, 3000]], |_| {}).bytes_per_s;
+        assert_eq!((rate("bandwidth"), rate("bibandwidth")), (Some(32e9), Some(64e9)));
+    }
+
+    #[test]
+    fn what_was_lost_is_not_counted_as_moved() {
+        let figures =
+            figures_of("bandwidth", 2, 1000, &[&[1000, 1000]], |report| report.lost = Some(64));
+        assert_eq!((figures.lost, figures.bytes_per_s), (Some(64), Some(32e9)));
     }
 
     #[test]
     fn what_is_unknown_is_absent() {
-        let figures = figures("bandwidth", &[1000; 5], 0);
+        let figures = figures_of("bandwidth", 2, 0, &[&[1000; 5]], |_| {});
         assert_eq!((figures.bytes_per_s, figures.converged), (None, Some(false)));
         assert_eq!(figures.time_ns.map(|times| (times.ci95, times.p99)), Some((None, None)));
+    }
+
+    #[test]
+    fn a_collective_takes_the_slowest_rank_of_each_iteration() {
+        let figures = figures_of(
+            "allreduce",
+            3,
+            600,
+            &[&[10, 10, 100], &[40, 40, 10], &[10, 10, 40]],
+            |_| {},
+        );
+        assert_eq!((figures.time_ns.unwrap().mean, figures.rank_mean_ns), (60.0, Some(30.0)));
+        let by_rank = figures.by_rank.unwrap();
+        assert_eq!(
+            (by_rank.fastest.rank, by_rank.slowest.rank, by_rank.most_often_last),
+            (2, 0, 1)
+        );
+        assert_eq!((figures.algbw, figures.busbw), (Some(1e10), Some(1e10 * (4.0 / 3.0))));
+    }
+
+    #[test]
+    fn pairs_add_up_over_the_senders_mean_time_as_in_osu() {
+        let figures = figures_of("message-rate", 4, 1, &[&[640], &[1920]], |_| {});
+        assert_eq!(figures.messages_per_s, Some(1e8));
+        let first = figures.by_rank.unwrap().means[0];
+        assert_eq!((first.peer, first.messages_per_s), (Some(2), Some(1e8)));
+    }
+
+    #[test]
+    fn overlap_follows_osus_formula() {
+        let figures = figures_of("iallreduce", 2, 4, &[&[125], &[125]], |report| {
+            report.phases_ps[Phase::Pure as usize] = 100_000;
+            report.phases_ps[Phase::Compute as usize] = 100_000;
+        });
+        assert_eq!((figures.overlap, figures.algbw), (Some(0.75), None));
     }
 }

@@ -9,7 +9,7 @@ use anyhow::Result;
 
 use super::record::Record;
 use crate::model::case::{Case, Validate};
-use crate::model::protocol::Job;
+use crate::model::catalogue::Pattern;
 use crate::model::units::MIB;
 use crate::stats::batch_means::MIN_BATCHES;
 use crate::worker::workload::Batch;
@@ -33,6 +33,8 @@ const WARMUP_BYTES: u64 = 128 * MIB;
 const PATIENCE: Duration = Duration::from_secs(2);
 /// Sampled checks take about one part in this many of a point's time.
 const CHECK_SHARE: u32 = 10;
+/// Enough for every outcome of every op.
+const ATOMICS_PER_CHECK: u64 = 12;
 /// A long list of sizes is swept this many at a time, which bounds the histograms in memory.
 const POINTS_PER_SWEEP: usize = 64;
 const UPDATE_EVERY: Duration = Duration::from_millis(250);
@@ -51,10 +53,16 @@ pub trait Runner {
     fn publish(&mut self, point: usize, record: &Record, last: bool) -> Result<()>;
 }
 
-pub fn measure(job: &Job, oversubscribed: bool, runner: &mut impl Runner) -> Result<()> {
-    let time = Duration::from_nanos(job.case.time_limit_ns);
+/// `points` has each one's place in the job, and its size.
+pub fn measure(
+    case: &Case,
+    points: &[(usize, u64)],
+    oversubscribed: bool,
+    runner: &mut impl Runner,
+) -> Result<()> {
+    let time = Duration::from_nanos(case.time_limit_ns);
     let mut schedule = Schedule {
-        case: &job.case,
+        case,
         runner,
         oversubscribed,
         time,
@@ -63,11 +71,12 @@ pub fn measure(job: &Job, oversubscribed: bool, runner: &mut impl Runner) -> Res
         batch_time: (time / 200).clamp(SHORTEST_BATCH, LONGEST_BATCH),
         elapsed: Duration::ZERO,
     };
-    for first in (0..job.points.len()).step_by(POINTS_PER_SWEEP) {
-        let points = job.points.iter().enumerate().skip(first).take(POINTS_PER_SWEEP);
-        let mut open: Vec<_> = points
-            .map(|(index, point)| Progress { index, size: point.size, ..Progress::default() })
-            .collect();
+    for sweep in points.chunks(POINTS_PER_SWEEP) {
+        let mut open = Vec::from_iter(sweep.iter().map(|&(index, size)| Progress {
+            index,
+            size,
+            ..Progress::default()
+        }));
         while !open.is_empty() {
             open.iter_mut().try_for_each(|point| schedule.visit(point))?;
             open.retain(|point| !point.finished);
@@ -122,12 +131,15 @@ impl<R: Runner> Schedule<'_, R> {
             None => self.time_one_visit(point)?,
         }
         if self.case.validate == Validate::Sample
+            && self.case.is_checked()
             && point.spent_checking * CHECK_SHARE <= point.spent
             && !point.faulty
         {
             let (iterations, window) =
                 (point.iterations_in(self.batch_time), self.case.ring(point.size).window);
-            self.batch(point, Purpose::Check, iterations, window)?;
+            let is_atomic = matches!(self.case.benchmark.pattern, Pattern::Atomic(_));
+            let least = if is_atomic { ATOMICS_PER_CHECK.div_ceil(window.into()) } else { 1 };
+            self.batch(point, Purpose::Check, iterations.max(least), window)?;
         }
         point.record.rounds += 1;
         point.finished = point.faulty || self.has_enough(point);
@@ -160,7 +172,7 @@ impl<R: Runner> Schedule<'_, R> {
         }
         let window = self.case.window_within(point.size, WARMUP_BYTES);
         let most = if self.oversubscribed { 1 } else { WARMUP_MESSAGES };
-        let mut messages = (WARMUP_BYTES / point.size.max(1)).clamp(1, most);
+        let mut messages = (WARMUP_BYTES / self.case.bytes_per_message(point.size)).clamp(1, most);
         let mut left = match first_visit {
             true if self.elapsed.is_zero() => JOB_WARMUP,
             true => POINT_WARMUP,
@@ -216,12 +228,14 @@ impl<R: Runner> Schedule<'_, R> {
         wanted: u64,
         window: u32,
     ) -> Result<(u64, Duration)> {
-        let checked = purpose == Purpose::Check || self.case.validate == Validate::All;
+        let checked = self.case.is_checked()
+            && (purpose == Purpose::Check || self.case.validate == Validate::All);
         let most = if checked { self.case.ring(point.size).iterations } else { MAX_BATCH };
         let iterations = wanted.min(most.into());
         let full_windows = iterations as f64 * f64::from(window) / f64::from(self.case.depth());
         let batch = Batch {
             point: point.index,
+            size: point.size,
             iterations: iterations as u32,
             window,
             timed: purpose == Purpose::Time,
@@ -251,8 +265,8 @@ impl<R: Runner> Schedule<'_, R> {
 mod tests {
     use super::*;
     use crate::model::case::Backend;
-    use crate::model::protocol::JobPoint;
     use crate::model::result::Figures;
+    use crate::worker::driver::report::Report;
 
     /// A fabric whose lap time in nanoseconds follows from the batch's number.
     struct Simulated<F> {
@@ -267,14 +281,14 @@ mod tests {
             let lap = (self.lap_ns)(self.batches.len());
             self.batches.push(*batch);
             if batch.timed {
-                record.add_batch(&self.case, (0..batch.iterations).map(|_| lap * 1000));
+                record.add_batch(&Report::timed(0, (0..batch.iterations).map(|_| lap * 1000)));
             }
             let time = Duration::from_nanos(lap) * batch.iterations;
             Ok(Outcome { loop_time: time, wall_time: time, faulty: false })
         }
 
         fn publish(&mut self, _: usize, record: &Record, last: bool) -> Result<()> {
-            self.finals.extend(last.then(|| record.figures(&self.case, 8)));
+            self.finals.extend(last.then(|| record.figures(&self.case, 8, &[])));
             Ok(())
         }
     }
@@ -284,10 +298,9 @@ mod tests {
     }
 
     fn simulate<F: Fn(usize) -> u64>(case: Case, sizes: usize, lap_ns: F) -> Simulated<F> {
-        let points = (0..sizes).map(|id| JobPoint { id, size: 8 }).collect();
-        let job = Job { case: case.clone(), seed: 0, points };
-        let mut fabric = Simulated { case, lap_ns, batches: vec![], finals: vec![] };
-        measure(&job, false, &mut fabric).unwrap();
+        let points = Vec::from_iter((0..sizes).map(|index| (index, 8)));
+        let mut fabric = Simulated { case: case.clone(), lap_ns, batches: vec![], finals: vec![] };
+        measure(&case, &points, false, &mut fabric).unwrap();
         fabric
     }
 

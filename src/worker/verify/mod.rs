@@ -1,9 +1,17 @@
 //! What each buffer must hold, and the description of one that does not.
 
+pub mod atomic;
+pub mod collective;
+pub mod counter;
+pub mod packing;
 pub mod payload;
+mod reduction;
+mod value;
 
 use itertools::Itertools;
 
+use self::value::Value;
+use crate::model::element::Datatype;
 use crate::model::fault::{Damage, FaultKind};
 
 const SHOWN_BYTES: usize = 16;
@@ -16,14 +24,56 @@ pub fn damage(
 ) -> Option<Damage> {
     let mut wrong = (0..expected.len()).filter(|at| received.get(*at) != Some(&expected[*at]));
     let offset = wrong.next()?;
-    let hex = |bytes: &[u8]| {
-        bytes.iter().skip(offset).take(SHOWN_BYTES).map(|byte| format!("{byte:02x}")).join(" ")
-    };
+    let shown =
+        |bytes: &[u8]| hex(&bytes[offset.min(bytes.len())..bytes.len().min(offset + SHOWN_BYTES)]);
     Some(Damage {
-        offset: offset as u64,
-        wrong_bytes: 1 + wrong.count() as u64,
-        expected: hex(expected),
-        received: hex(received),
+        offset: Some(offset as u64),
+        wrong_bytes: Some(1 + wrong.count() as u64),
+        expected: shown(expected),
+        received: shown(received),
         kind: explain(offset),
     })
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).join(" ")
+}
+
+/// Values repeat after this many elements, so that a large buffer is filled and checked by copying
+/// and comparing. A prime, so that data which is off by a power of two still fails.
+const PERIOD: u64 = 251;
+
+/// The bytes of up to one period of elements, for a buffer of `len` bytes.
+fn period(datatype: Datatype, first: u64, len: usize, value: impl Fn(u64) -> Value) -> Vec<u8> {
+    let width = datatype.width() as usize;
+    let mut bytes = vec![0; len.min(PERIOD as usize * width)];
+    for (index, element) in (first..).zip(bytes.chunks_mut(width)) {
+        value(index % PERIOD).store(datatype, element);
+    }
+    bytes
+}
+
+fn repeat(period: &[u8], buffer: &mut [u8]) {
+    for piece in buffer.chunks_mut(period.len().max(1)) {
+        piece.copy_from_slice(&period[..piece.len()]);
+    }
+}
+
+fn inverted(bytes: &[u8]) -> Vec<u8> {
+    bytes.iter().map(|byte| !byte).collect()
+}
+
+fn check_repeated(
+    datatype: Datatype,
+    period: &[u8],
+    buffer: &[u8],
+    kind: FaultKind,
+) -> Result<(), Damage> {
+    let mut pieces = buffer.chunks(period.len().max(1));
+    if pieces.all(|piece| value::compare(datatype, &period[..piece.len()], piece, kind).is_ok()) {
+        return Ok(());
+    }
+    let mut expected = vec![0; buffer.len()];
+    repeat(period, &mut expected);
+    value::compare(datatype, &expected, buffer, kind)
 }

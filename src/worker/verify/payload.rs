@@ -60,6 +60,22 @@ impl Flow {
         Err(self.diagnose(message, buffer, length))
     }
 
+    /// `sent` says for each byte of a tile whether it travels. The others must still be poison.
+    pub fn check_with_gaps(self, message: u64, buffer: &[u8], sent: &[bool]) -> Result<(), Damage> {
+        let mut expected = vec![0; buffer.len()];
+        self.fill(message, &mut expected);
+        for (byte, sent) in expected.iter_mut().zip(sent.iter().cycle()) {
+            *byte = if *sent { *byte } else { !*byte };
+        }
+        if expected == buffer {
+            return Ok(());
+        }
+        let explain = |offset: usize| {
+            if sent[offset % sent.len()] { FaultKind::Corrupt } else { FaultKind::TouchedGap }
+        };
+        damage(&expected, buffer, explain).map_or(Ok(()), Err)
+    }
+
     #[cold]
     fn diagnose(self, message: u64, buffer: &[u8], length: usize) -> Damage {
         // One byte longer if more arrived than was sent, so that there is a difference to show.
@@ -156,7 +172,7 @@ mod tests {
             prop_assert_eq!(flow.check(message, &buffer, len), Ok(()));
             buffer[at.index(len)] ^= 1u8 << bit;
             let damage = flow.check(message, &buffer, len).unwrap_err();
-            prop_assert_eq!((damage.offset, damage.wrong_bytes), (at.index(len) as u64, 1));
+            prop_assert_eq!((damage.offset, damage.wrong_bytes), (Some(at.index(len) as u64), Some(1)));
         }
 
         #[test]
@@ -165,7 +181,7 @@ mod tests {
             let mut buffer = vec![0; len];
             flow.poison(5, &mut buffer);
             let damage = flow.check(5, &buffer, len).unwrap_err();
-            prop_assert_eq!((damage.kind, damage.wrong_bytes), (FaultKind::Unwritten, len as u64));
+            prop_assert_eq!((damage.kind, damage.wrong_bytes), (FaultKind::Unwritten, Some(len as u64)));
         }
 
         #[test]

@@ -1,16 +1,22 @@
 //! The buffers of a two-sided workload, with their filling and checking.
 
-use super::{Batch, Finding, Layout, Slots};
+use super::slots::{Regions, Slots};
+use super::{Batch, Checked, Finding};
 use crate::model::protocol::Job;
 use crate::model::traffic::Role;
-use crate::worker::backend::{Member, Messaging};
+use crate::worker::backend::Member;
+use crate::worker::backend::capabilities::LOST;
 use crate::worker::verify::payload::Flow;
 
 /// A checked batch takes its slots in the order iteration, peer, place in the window.
 pub struct Mailboxes<'a> {
-    job: &'a Job,
+    pub job: &'a Job,
     me: Member,
-    layout: Layout,
+    regions: Regions,
+    /// The timed messages so far.
+    turns: usize,
+    /// For each byte of a tile, whether it is sent.
+    mask: Option<Vec<bool>>,
     pub role: Role,
     pub outgoing: Slots,
     pub incoming: Slots,
@@ -19,55 +25,61 @@ pub struct Mailboxes<'a> {
 }
 
 impl<'a> Mailboxes<'a> {
-    pub fn new(job: &'a Job, me: Member, layout: Layout) -> Self {
+    pub fn new(job: &'a Job, me: Member, regions: Regions) -> Self {
         let (outgoing, incoming, lengths) = Default::default();
-        Mailboxes { job, me, layout, role: job.case.role(me), outgoing, incoming, lengths }
+        let (role, mask) =
+            (job.case.role(me), job.case.layout.as_ref().map(|layout| layout.mask()));
+        Mailboxes { job, me, regions, turns: 0, mask, role, outgoing, incoming, lengths }
     }
 
-    pub fn prepare(&mut self, link: &mut impl Messaging, batch: &Batch) {
-        let size = self.job.points[batch.point].size;
-        let slots = |peers: &[Member]| match batch.checked_from {
-            Some(_) => peers.len() * batch.iterations as usize * batch.window as usize,
-            None => 1,
+    pub fn prepare(&mut self, memory: &mut [u8], batch: &Batch) {
+        let slots = |first, peers: &[Member]| match batch.checked_from {
+            Some(_) => Slots::new(first, batch.size, peers.len() * batch.messages()),
+            None => {
+                let count = self.job.case.timed_slots(batch.size) as usize;
+                Slots::new(first, batch.size, count).after(self.turns * peers.len())
+            }
         };
-        self.outgoing = Slots::new(self.layout.send, size, slots(&self.role.targets));
-        self.incoming = Slots::new(self.layout.recv, size, slots(&self.role.sources));
+        self.outgoing = slots(self.regions.send, &self.role.targets);
+        self.incoming = slots(self.regions.recv, &self.role.sources);
+        self.turns += batch.messages();
         self.lengths.clear();
-        self.lengths.reserve(slots(&self.role.sources));
+        self.lengths.reserve(self.role.sources.len() * batch.numbers().count());
 
-        let (memory, mut outgoing, mut incoming) = (link.memory(), self.outgoing, self.incoming);
+        let (seed, mut outgoing, mut incoming) =
+            (batch.seed(self.job), self.outgoing, self.incoming);
         for (from, message) in numbered(batch, &self.role.sources) {
-            self.flow(batch, from, self.me).poison(message, &mut memory[incoming.take().range()]);
+            Flow::new(seed, from, self.me).poison(message, &mut memory[incoming.take().range()]);
         }
         for (to, message) in numbered(batch, &self.role.targets) {
-            self.flow(batch, self.me, to).fill(message, &mut memory[outgoing.take().range()]);
+            Flow::new(seed, self.me, to).fill(message, &mut memory[outgoing.take().range()]);
         }
     }
 
-    pub fn check(&mut self, link: &mut impl Messaging, batch: &Batch) -> Result<u64, Finding> {
-        let (memory, mut incoming, mut checked) = (link.memory(), self.incoming, 0);
-        for (from, message) in numbered(batch, &self.role.sources) {
-            let buffer = &memory[incoming.take().range()];
-            self.flow(batch, from, self.me)
-                .check(message, buffer, self.lengths[checked])
-                .map_err(|damage| Finding { from: Some(from), message, damage })?;
+    pub fn check(&mut self, memory: &[u8], batch: &Batch) -> Checked {
+        let (seed, mut incoming, mut checked) = (batch.seed(self.job), self.incoming, 0);
+        for ((from, message), length) in numbered(batch, &self.role.sources).zip(&self.lengths) {
+            let (flow, buffer) = (Flow::new(seed, from, self.me), &memory[incoming.take().range()]);
+            let verdict = match &self.mask {
+                _ if *length == LOST => continue,
+                Some(mask) if *length == buffer.len() => {
+                    flow.check_with_gaps(message, buffer, mask)
+                }
+                _ => flow.check(message, buffer, *length),
+            };
+            verdict.map_err(|damage| Finding { from: Some(from), message, damage })?;
             checked += 1;
         }
-        Ok(checked as u64)
-    }
-
-    fn flow(&self, batch: &Batch, from: Member, to: Member) -> Flow {
-        Flow::new(self.job.seed.wrapping_add(self.job.points[batch.point].size), from, to)
+        Ok(checked)
     }
 }
 
 /// The peer and number of each message of a checked batch, in slot order. None if unchecked.
 fn numbered(batch: &Batch, peers: &[Member]) -> impl Iterator<Item = (Member, u64)> {
-    let (iterations, window) = (u64::from(batch.iterations), u64::from(batch.window));
-    let windows = batch.checked_from.into_iter().flat_map(move |first| {
-        (0..iterations).map(move |i| first + i * window..first + (i + 1) * window)
-    });
-    windows.flat_map(move |numbers| {
-        peers.iter().flat_map(move |peer| numbers.clone().map(move |number| (*peer, number)))
+    let window = u64::from(batch.window);
+    batch.numbers().step_by(window as usize).flat_map(move |first| {
+        peers
+            .iter()
+            .flat_map(move |peer| (first..first + window).map(move |number| (*peer, number)))
     })
 }

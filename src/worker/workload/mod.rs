@@ -1,27 +1,41 @@
 //! One loop per pattern, generic over the link. The driver runs them a batch at a time.
 
+mod children;
+mod collective;
+mod compute;
 mod mailboxes;
+mod one_sided;
+mod pack;
+mod persistent;
 mod pingpong;
+mod remote_data;
+pub mod saboteur;
+mod slots;
 mod stream;
+mod textbook;
+mod two_sided;
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::arena::Span;
-use super::backend::{Member, Messaging};
+use self::saboteur::Saboteur;
+use self::slots::Regions;
+use super::backend::Member;
+use super::backend::capabilities::{Capabilities, Unsupported};
 use super::clock::Stopwatch;
-use super::group::GROUP_BYTES;
+use super::group::Group;
 use crate::model::catalogue::Pattern;
 use crate::model::fault::Damage;
+use crate::model::footprint::Extent;
 use crate::model::protocol::Job;
-use crate::model::traffic::{Extent, PAGE, stride};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Batch {
     /// Its place in the job.
     pub point: usize,
+    pub size: u64,
     pub iterations: u32,
     pub window: u32,
     /// Its samples count.
@@ -31,6 +45,23 @@ pub struct Batch {
     pub expected: Duration,
 }
 
+impl Batch {
+    /// To each peer.
+    fn messages(&self) -> usize {
+        self.iterations as usize * self.window as usize
+    }
+
+    /// The numbers of those messages. None if the batch is not checked.
+    fn numbers(&self) -> std::ops::Range<u64> {
+        self.checked_from.map_or(0..0, |first| first..first + self.messages() as u64)
+    }
+
+    /// Payloads differ from size to size.
+    fn seed(&self, job: &Job) -> u64 {
+        job.seed.wrapping_add(self.size)
+    }
+}
+
 /// A message that failed its check.
 pub struct Finding {
     pub from: Option<Member>,
@@ -38,74 +69,55 @@ pub struct Finding {
     pub damage: Damage,
 }
 
+/// The number of messages that were right, or the first wrong one.
+pub type Checked = Result<u64, Finding>;
+
+/// What a workload works with.
+pub struct Tools<'a, L> {
+    pub link: &'a mut L,
+    pub group: Group,
+    pub watch: Stopwatch,
+    pub saboteur: Option<&'a mut Saboteur>,
+}
+
 pub trait Workload<L> {
+    /// How the library does this size, if that is worth saying, or why it cannot.
+    fn algorithm(&mut self, _: &mut L, _size: u64) -> Result<Option<String>, Unsupported> {
+        Ok(None)
+    }
+
     /// Points the buffers, and in a checked batch fills them. Not timed.
-    fn prepare(&mut self, link: &mut L, batch: &Batch) -> Result<()>;
+    fn prepare(&mut self, tools: &mut Tools<L>, batch: &Batch) -> Result<()>;
 
-    /// The timed loop: one lap per iteration.
-    fn run(&mut self, link: &mut L, batch: &Batch, watch: &mut Stopwatch) -> Result<()>;
+    /// The timed loop: on each member whose clock counts, one lap per iteration.
+    fn run(&mut self, tools: &mut Tools<L>, batch: &Batch) -> Result<()>;
 
-    /// After a checked batch, the number of messages that were right, or the first wrong one.
-    fn check(&mut self, link: &mut L, batch: &Batch) -> Result<u64, Finding>;
+    /// After a checked batch.
+    fn check(&mut self, tools: &mut Tools<L>, batch: &Batch) -> Result<Checked>;
+
+    fn finish(self: Box<Self>, _: &mut L) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// Reserves the job's memory and builds its workload.
-pub fn for_job<'a, L: Messaging>(
+pub fn for_job<'a, L: Capabilities + 'static>(
     link: &mut L,
     job: &'a Job,
     me: Member,
 ) -> Result<Box<dyn Workload<L> + 'a>> {
     let extents = job.points.iter().map(|point| job.case.extent(point.size, me));
-    let layout = Layout::new(extents.fold(Extent::default(), Extent::max));
-    link.reserve(layout.end)?;
-    let mailboxes = mailboxes::Mailboxes::new(job, me, layout);
+    let regions = Regions::new(extents.fold(Extent::default(), Extent::max));
+    link.reserve(regions.end)?;
     Ok(match job.case.benchmark.pattern {
-        Pattern::Pingpong => Box::new(pingpong::Pingpong(mailboxes)),
-        Pattern::Stream => Box::new(stream::Stream { mailboxes, two_way: false }),
-        Pattern::TwoWayStream => Box::new(stream::Stream { mailboxes, two_way: true }),
+        Pattern::TwoSided(shape, _) => Box::new(two_sided::TwoSided::new(job, me, regions, shape)?),
+        Pattern::Collective(which) => {
+            Box::new(collective::Collectives::new(link, job, me, regions, which)?)
+        }
+        Pattern::OneSided(..) | Pattern::Atomic(_) => {
+            Box::new(one_sided::OneSided::new(link, job, me, regions)?)
+        }
+        Pattern::Pack { external } => Box::new(pack::Pack::new(link, job, regions, external)?),
+        Pattern::Startup => bail!("the console measures startup itself"),
     })
-}
-
-const ACK_OUT: Span = Span { offset: GROUP_BYTES, len: 1 };
-const ACK_IN: Span = Span { offset: GROUP_BYTES + 64, len: 1 };
-
-/// Where the buffers start in the link's memory: each on a page of its own, as in OSU.
-#[derive(Clone, Copy)]
-struct Layout {
-    send: usize,
-    recv: usize,
-    end: usize,
-}
-
-impl Layout {
-    fn new(extent: Extent) -> Layout {
-        let send = GROUP_BYTES + PAGE as usize;
-        let recv = send + extent.send.next_multiple_of(PAGE) as usize;
-        Layout { send, recv, end: recv + extent.recv as usize }
-    }
-}
-
-/// Buffers that are used in turn. With one, every message reuses it.
-#[derive(Clone, Copy, Default)]
-struct Slots {
-    first: usize,
-    end: usize,
-    stride: usize,
-    next: Span,
-}
-
-impl Slots {
-    fn new(first: usize, len: u64, count: usize) -> Slots {
-        let stride = stride(len) as usize;
-        let next = Span { offset: first, len: len as usize };
-        Slots { first, end: first + count * stride, stride, next }
-    }
-
-    #[inline(always)]
-    fn take(&mut self) -> Span {
-        let span = self.next;
-        let after = span.offset + self.stride;
-        self.next.offset = if after == self.end { self.first } else { after };
-        span
-    }
 }

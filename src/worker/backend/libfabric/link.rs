@@ -5,6 +5,7 @@ use anyhow::{Result, ensure};
 use super::endpoint::Endpoint;
 use super::sys::fi_addr_t;
 use crate::worker::arena::Span;
+use crate::worker::backend::capabilities::Capabilities;
 use crate::worker::backend::{Member, Messaging, Tag};
 
 const KIND_BITS: u32 = 2;
@@ -63,6 +64,8 @@ impl Link {
         Ok(())
     }
 }
+
+impl Capabilities for Link {}
 
 impl Messaging for Link {
     fn reserve(&mut self, bytes: usize) -> Result<()> {

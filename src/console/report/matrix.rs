@@ -1,0 +1,39 @@
+//! The verdicts of cases that differ only in op and datatype, as a grid.
+
+use itertools::Itertools;
+
+use super::aligned;
+use crate::model::case::Case;
+use crate::model::element::Datatype;
+use crate::model::result::{Point, PointStatus};
+
+/// What the cases of one grid have in common.
+pub fn common(case: &Case) -> Case {
+    Case { op: None, datatype: None, ..case.clone() }
+}
+
+fn verdict(point: &Point) -> String {
+    match (point.status, point.validation.status) {
+        (PointStatus::Ok, Some(status)) => status.to_string(),
+        (PointStatus::Failed, _) => "FAILED".into(),
+        (status, _) => status.to_string(),
+    }
+}
+
+/// A row per datatype, since their names are the longer ones.
+pub fn lines(points: &[Point]) -> Vec<String> {
+    let ops: Vec<_> = points.iter().map(|point| point.case.op).unique().collect();
+    let titles = ops.iter().map(|op| op.map_or("verdict".into(), |op| op.to_string()));
+    let mut rows = vec![["datatype".to_string()].into_iter().chain(titles).collect()];
+    for datatype in points.iter().map(|point| point.case.datatype).unique() {
+        let find =
+            |op| points.iter().find(|point| (point.case.op, point.case.datatype) == (op, datatype));
+        let cells = ops.iter().map(|op| find(*op).map(verdict).unwrap_or_default());
+        rows.push([name(datatype)].into_iter().chain(cells).collect());
+    }
+    aligned(&rows, |_| false)
+}
+
+pub fn name(datatype: Option<Datatype>) -> String {
+    datatype.map_or("bytes".into(), |datatype| datatype.to_string())
+}

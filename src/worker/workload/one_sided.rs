@@ -1,0 +1,135 @@
+//! Windows of puts, gets or atomics. A lap is one epoch, or both turns of a ping-pong.
+
+use anyhow::Result;
+
+use super::remote_data::RemoteData;
+use super::slots::{ACK_IN, ACK_OUT, Regions, Slots};
+use super::{Batch, Checked, Tools, Workload};
+use crate::model::case::RmaSync;
+use crate::model::catalogue::{Access, Pattern};
+use crate::model::protocol::Job;
+use crate::worker::arena::Span;
+use crate::worker::backend::capabilities::{Capabilities, Epoch, Operation, Remote, Unsupported};
+use crate::worker::backend::{Member, Tag};
+
+pub struct OneSided<'a, L> {
+    job: &'a Job,
+    regions: Regions,
+    remote: Box<dyn Remote<L>>,
+    data: RemoteData<'a>,
+    /// Those of every iteration if the batch is checked, else those of one.
+    operations: Vec<Operation>,
+}
+
+impl<'a, L: Capabilities> OneSided<'a, L> {
+    pub fn new(link: &mut L, job: &'a Job, me: Member, regions: Regions) -> Result<Self> {
+        let remote = link.expose(&job.case, regions.exposed)?;
+        Ok(OneSided {
+            job,
+            regions,
+            remote,
+            data: RemoteData::new(job, me),
+            operations: Vec::new(),
+        })
+    }
+
+    fn run_epochs(&mut self, tools: &mut Tools<L>, batch: &Batch) -> Result<()> {
+        let (case, role) = (&self.job.case, &self.data.role);
+        let (target, origin) = (role.targets.first().copied(), role.sources.first().copied());
+        let is_active = matches!(case.sync, Some(RmaSync::Fence | RmaSync::Pscw))
+            || matches!(case.benchmark.pattern, Pattern::OneSided(_, Access::WriteData));
+        if target.is_none() && !is_active {
+            return Ok(());
+        }
+        let whole = Epoch { target, origin, window: batch.window, is_reply: false };
+        let (mine, theirs) = (Epoch { origin: None, ..whole }, Epoch { target: None, ..whole });
+        let epochs = match (case.takes_turns(), role.leads) {
+            (false, _) => vec![whole],
+            (true, true) => vec![mine, Epoch { is_reply: true, ..theirs }],
+            (true, false) => vec![theirs, Epoch { is_reply: true, ..mine }],
+        };
+        // With nothing else to tie the two directions together, one clock would cover only one.
+        let partner = origin.filter(|_| !is_active && !case.is_contended());
+        let windows = self.operations.chunks(batch.window as usize).cycle();
+
+        let Tools { link, watch, saboteur, .. } = tools;
+        self.remote.begin(link, target)?;
+        watch.start();
+        for operations in windows.take(batch.iterations as usize) {
+            for epoch in &epochs {
+                self.remote.epoch(
+                    link,
+                    *epoch,
+                    if epoch.target.is_some() { operations } else { &[] },
+                )?;
+            }
+            if let Some(partner) = partner {
+                link.post_recv(partner, Tag::Ack, ACK_IN)?;
+                link.post_send(partner, Tag::Ack, ACK_OUT)?;
+                link.wait_all()?;
+            }
+            if let Some(saboteur) = saboteur {
+                saboteur.on_send(Span::default());
+            }
+            if role.leads {
+                watch.lap();
+            }
+        }
+        self.remote.end(link, target)
+    }
+}
+
+impl<L: Capabilities> Workload<L> for OneSided<'_, L> {
+    fn algorithm(&mut self, link: &mut L, size: u64) -> Result<Option<String>, Unsupported> {
+        self.remote.call_for(link, size as usize).map(Some)
+    }
+
+    fn prepare(&mut self, tools: &mut Tools<L>, batch: &Batch) -> Result<()> {
+        let case = &self.job.case;
+        let (count, slots) = match batch.checked_from {
+            Some(_) => (batch.messages(), batch.messages()),
+            None => (batch.window as usize, case.timed_slots(batch.size) as usize),
+        };
+        let [mut local, mut compare, mut fetched] =
+            [self.regions.send, self.regions.second, self.regions.recv]
+                .map(|first| Slots::new(first, batch.size, slots));
+        let mut remote = Slots::new(0, batch.size, if case.is_contended() { 1 } else { slots });
+        let is_atomic = matches!(case.benchmark.pattern, Pattern::Atomic(_));
+        let if_atomic = |span| if is_atomic { span } else { Span::default() };
+        let operation = |_| Operation {
+            local: local.take(),
+            offset: remote.take().offset,
+            compare: if_atomic(compare.take()),
+            fetched: if_atomic(fetched.take()),
+        };
+        self.operations = (0..count).map(operation).collect();
+
+        let (data, operations) = (&mut self.data, &self.operations);
+        if data.needs_filling(batch) {
+            self.remote.inspect(tools.link, &mut |exposed, own| {
+                data.fill(batch, operations, exposed, own)
+            })?;
+        }
+        Ok(())
+    }
+
+    fn run(&mut self, tools: &mut Tools<L>, batch: &Batch) -> Result<()> {
+        self.run_epochs(tools, batch)?;
+        // A passive target waits here, and only then is its memory its own again.
+        tools.group.barrier(tools.link)
+    }
+
+    fn check(&mut self, tools: &mut Tools<L>, batch: &Batch) -> Result<Checked> {
+        let (Tools { link, saboteur, group, .. }, mut checked) = (tools, Ok(0));
+        let (data, operations) = (&mut self.data, &self.operations);
+        self.remote.inspect(link, &mut |exposed, own| {
+            checked = data.check(batch, operations, exposed, own, saboteur.as_deref_mut());
+        })?;
+        let repeated = data.find_repeated_fetch(group, *link, batch)?;
+        Ok(checked.and_then(|count| repeated.map_or(Ok(count), Err)))
+    }
+
+    fn finish(self: Box<Self>, link: &mut L) -> Result<()> {
+        self.remote.close(link)
+    }
+}
