@@ -13,6 +13,8 @@ type Comparison = fn(usize);
 
 const COMPARISONS: &[(&str, Comparison)] = &[
     ("mpi", mpi::figures),
+    ("collectives", mpi::collectives),
+    ("one-sided", mpi::one_sided),
     ("overhead", mpi::overhead),
     ("checked", mpi::checked),
     ("libfabric", libfabric::figures),

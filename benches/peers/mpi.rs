@@ -1,5 +1,7 @@
 //! Beside the OSU Micro-Benchmarks, which must be built for the same MPI.
 
+use fabscope::model::result::Point;
+
 use crate::programs::{View, all_on_path, fabscope, mean_us, megabytes_per_s, run_peer};
 use crate::steady::steady_rounds;
 use crate::tally::{compare, median, print_wall};
@@ -39,6 +41,69 @@ pub fn figures(launches: usize) {
     let walls =
         (0..launches).map(|_| (fabscope("pt2pt --backend mpi", View::Headless).seconds, theirs()));
     print_wall("wall time of all three", walls);
+}
+
+/// OSU's program and the column of its figure, and our flags and figure.
+type Match = (&'static str, usize, &'static str, fn(&Point) -> f64);
+
+fn compare_all(launches: usize, matches: &[Match]) -> bool {
+    let programs: Vec<_> = matches.iter().filter_map(|(line, ..)| line.split(' ').next()).collect();
+    if !all_on_path(&programs) {
+        return false;
+    }
+    for (line, column, flags, figure) in matches {
+        let benchmark = flags.split(' ').next().unwrap();
+        let ours = || {
+            fabscope(&format!("--backend mpi --benchmark {flags}"), View::Headless)
+                .figures(benchmark, *figure)
+        };
+        compare(
+            &format!("{benchmark} against {line}"),
+            launches,
+            &|| osu(line, *column).0,
+            &[("headless", &ours)],
+        );
+    }
+    true
+}
+
+pub fn collectives(launches: usize) {
+    let rank_mean_us = |point: &Point| point.figures.rank_mean_ns.unwrap() / 1e3;
+    let matches: [Match; 5] = [
+        ("osu_mbw_mr", 2, "message-rate", |point| point.figures.messages_per_s.unwrap()),
+        ("osu_allreduce -T mpi_float", 1, "allreduce", rank_mean_us),
+        ("osu_alltoall", 1, "alltoall", rank_mean_us),
+        ("osu_bcast", 1, "bcast", rank_mean_us),
+        ("osu_iallreduce -T mpi_float", 1, "iallreduce", rank_mean_us),
+    ];
+    if !compare_all(launches, &matches) {
+        return;
+    }
+    let seven = "--backend mpi --benchmark pingpong,bandwidth,bibandwidth,message-rate,allreduce,alltoall,bcast";
+    let programs = [
+        "osu_latency",
+        "osu_bw",
+        "osu_bibw",
+        "osu_mbw_mr",
+        "osu_allreduce",
+        "osu_alltoall",
+        "osu_bcast",
+    ];
+    let theirs = || programs.iter().map(|program| osu(program, 1).1).sum::<f64>();
+    print_wall(
+        "wall time of seven",
+        (0..launches).map(|_| (fabscope(seven, View::Headless).seconds, theirs())),
+    );
+}
+
+pub fn one_sided(launches: usize) {
+    let matches: [Match; 4] = [
+        ("osu_put_latency -m 1:1048576", 1, "put-latency --sizes 1..1M", mean_us),
+        ("osu_get_bw -m 1:1048576", 1, "get-bandwidth --sizes 1..1M", megabytes_per_s),
+        ("osu_fop_latency -T mpi_int", 1, "fetch-atomic --set datatype=int32", mean_us),
+        ("osu_cas_latency -T mpi_int", 1, "compare-atomic --set datatype=int32", mean_us),
+    ];
+    compare_all(launches, &matches);
 }
 
 /// What each harness adds to an 8 B round trip, over a loop that reads no clock.

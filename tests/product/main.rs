@@ -5,8 +5,14 @@ mod fake_fabric;
 #[macro_use]
 mod support;
 
+mod collectives;
+#[cfg(feature = "mpi")]
+mod datatypes;
 mod live_view;
+mod many_ranks;
 mod measuring;
+#[cfg(feature = "mpi")]
+mod one_sided;
 mod profiles;
 mod saving;
 mod supervision;

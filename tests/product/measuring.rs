@@ -215,6 +215,6 @@ mod mpi {
     fn a_count_past_2_to_the_31_is_skipped() {
         run("fabscope run --benchmark pingpong --backend mpi --sizes 8,2G")
             .exits(0)
-            .prints("skipped at 2GiB");
+            .prints("skipped at 2GiB: MPI's counts");
     }
 }

@@ -8,7 +8,8 @@ use std::process::{Child, Command, Stdio};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use fabscope::model::result::RunResult;
+use fabscope::model::fault::Fault;
+use fabscope::model::result::{Point, PointStatus, RunResult};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tempfile::TempDir;
@@ -229,6 +230,35 @@ impl Finished {
     pub fn result(&self) -> &RunResult {
         self.saved.as_ref().expect("a result was saved")
     }
+}
+
+/// Flags for a short run that checks all it moves.
+pub const CHECK_ALL: &str = "--validate all --iterations 4 --set warmup=0";
+
+impl Finished {
+    /// Of the run's only point.
+    #[track_caller]
+    pub fn fault(&self) -> &Fault {
+        &self.result().points[0].validation.faults[0]
+    }
+
+    /// What `name` gives for each point that failed. All others must have passed or been skipped.
+    #[track_caller]
+    pub fn failed(&self, name: impl Fn(&Point) -> String) -> BTreeSet<String> {
+        let points =
+            self.result().points.iter().filter(|point| point.status != PointStatus::Skipped);
+        let (failed, others): (Vec<_>, Vec<_>) =
+            points.partition(|point| point.status == PointStatus::Failed);
+        for point in others {
+            assert_eq!(point.status, PointStatus::Ok, "{}: {}", point.case, self.stderr);
+            assert_eq!(point.validation.checked > 0, point.case.is_checked(), "{}", point.case);
+        }
+        failed.into_iter().map(name).collect()
+    }
+}
+
+pub fn set_of(names: &str) -> BTreeSet<String> {
+    names.split_whitespace().map(String::from).collect()
 }
 
 pub fn run(line: &str) -> Finished {

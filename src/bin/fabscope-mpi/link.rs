@@ -210,7 +210,8 @@ impl Messaging for Link {
         let mut count = 0;
         // SAFETY: this only reads the status.
         unsafe { sys::MPI_Get_count(&self.statuses[nth], self.char_type, &mut count) };
-        count as usize + self.derived.as_ref().map_or(0, Derived::gap_bytes)
+        let is_data = self.statuses[nth].MPI_TAG % TAGS_PER_THREAD == Tag::Data as c_int;
+        count as usize + self.derived.as_ref().filter(|_| is_data).map_or(0, Derived::gap_bytes)
     }
 }
 

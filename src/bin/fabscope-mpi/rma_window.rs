@@ -47,11 +47,12 @@ impl MpiWindow {
             sys::fabscope_no_info(),
             members.len() as c_int,
         );
+        // Whole pages: MPICH 4.0 misplaces the windows that follow one of an odd length.
+        let (len, page) = ((bytes as u64).max(1).next_multiple_of(PAGE) as MPI_Aint, PAGE as usize);
         let mut arena =
-            (kind != RmaWindow::Allocate).then(|| Arena::new(bytes.max(1))).transpose()?;
+            (kind != RmaWindow::Allocate).then(|| Arena::new(len as usize)).transpose()?;
         let mut base: *mut u8 =
             arena.as_mut().map_or(std::ptr::null_mut(), |arena| arena.bytes().as_mut_ptr());
-        let (len, page) = (bytes.max(1) as MPI_Aint, PAGE as usize);
         // SAFETY: all members make these calls together, and the memory outlives the window.
         unsafe {
             let mut everyone = made(|group| call!(MPI_Comm_group(sys::world(), group)))?;

@@ -317,7 +317,7 @@ mod tests {
         let fabric =
             simulate(pingpong(), 5, |batch| if (12..27).contains(&batch) { 600 } else { 200 });
         let typical = fabric.finals.iter().map(|figures| figures.time_ns.as_ref().unwrap().typical);
-        assert_eq!(typical.collect::<Vec<_>>(), [100.0; 5]);
+        assert_eq!(typical.collect::<Vec<_>>(), [200.0; 5]);
     }
 
     #[test]

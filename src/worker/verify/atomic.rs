@@ -30,7 +30,7 @@ impl Atomics {
         Atomics { datatype, op, key: mix(mix(seed) ^ u64::from(origin)) }
     }
 
-    /// Target, operand and compare value. Any four messages in a row show every outcome.
+    /// Target, operand and compare value. Any six messages in a row show every outcome.
     fn inputs(&self, message: u64, element: u64) -> [Value; 3] {
         let Atomics { datatype, op, key } = *self;
         let (mut dice, turn) = (Dice(mix(key ^ mix(message)) ^ mix(element)), message + element);
@@ -40,7 +40,7 @@ impl Atomics {
             _ => exact_limit(datatype),
         };
         let mut distinct: Vec<Value> = Vec::new();
-        while distinct.len() < 3 {
+        while distinct.len() < 5 {
             let value = dice.value(datatype, most);
             if value != Value::whole(datatype, 1)
                 && distinct.iter().all(|other| other.order(value).is_ne())
@@ -49,15 +49,18 @@ impl Atomics {
             }
         }
         distinct.sort_by(|a, b| a.order(*b));
-        let [low, middle, high] = distinct[..] else { unreachable!("three values") };
+        let [lowest, low, middle, high, highest] = distinct[..] else {
+            unreachable!("five values")
+        };
+        let operand = if turn.is_multiple_of(2) { highest } else { lowest };
         // 2 and 4 share no bit and are not 1, so neither a bitwise op nor no op can pass.
         let truth =
             |bit: u64, number| Value::whole(datatype, if turn & bit == 0 { 0 } else { number });
         match turn % 3 {
             _ if op.is_logical() => [truth(1, 2), truth(2, 4), low],
-            0 if op != Op::Mswap => [middle, high, middle],
-            1 => [middle, high, low],
-            _ => [middle, low, high],
+            0 if op != Op::Mswap => [middle, operand, middle],
+            1 => [middle, operand, low],
+            _ => [middle, operand, high],
         }
     }
 
