@@ -33,7 +33,11 @@ impl Store {
         };
         match store.save(planned) {
             Err(error) if output.is_some() && !is_full(&error) => Err(store.explain(error)),
-            _ => Ok(store),
+            Err(error) => {
+                super::report::note(&format!("warning: {}", store.explain(error)));
+                Ok(store)
+            }
+            Ok(()) => Ok(store),
         }
     }
 

@@ -216,6 +216,14 @@ impl Case {
         self.validate != Validate::Off && has_meaning && self.benchmark.pattern != Pattern::Startup
     }
 
+    /// At 0 B a two-sided message still has its length, but nothing else has anything to check.
+    pub fn is_checked_at(&self, size: u64) -> bool {
+        let has_evidence = size > 0
+            || !self.benchmark.has_sizes()
+            || matches!(self.benchmark.pattern, Pattern::TwoSided(..));
+        self.is_checked() && has_evidence
+    }
+
     pub fn needs(&self) -> Needs {
         match self.benchmark.pattern {
             _ if self.backend != Backend::Libfabric => Needs::Messages,

@@ -1,6 +1,6 @@
 //! Why a point makes no sense on its backend, as far as is known before any launch.
 
-use super::case::{Backend, Case, RmaSync};
+use super::case::{Backend, Case, RmaSync, Validate};
 use super::catalogue::{Access, AtomicKind, Form, Pattern, Peers};
 use super::collective::{Collective, Root};
 use super::element::{Class, Datatype, Op};
@@ -101,6 +101,8 @@ impl Case {
                 (_, datatype) => format!("one {}", datatype?),
             };
             Some(format!("the size is no multiple of {}, {unit}", size_text(self.grain())))
+        } else if self.validate == Validate::All && self.rotate > Some(0) {
+            Some("checking all messages has its own buffers, so it cannot `rotate`".into())
         } else if is_scalar && size != self.width() {
             Some(format!("this {} works on one element", self.benchmark))
         } else if is_atomic && size == 0 {

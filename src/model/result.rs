@@ -104,6 +104,7 @@ named_enum! {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RankTimes {
     /// One for each thread that takes time. In a pair, that is the side which sends first.
+    /// A large collective keeps only its fastest and slowest ranks.
     pub means: Vec<RankMean>,
     pub fastest: RankMean,
     pub slowest: RankMean,
@@ -213,7 +214,7 @@ impl Point {
     pub fn planned(case: Case, case_index: usize, size: u64) -> Point {
         let status = match case.validate {
             Validate::Off => Some(ValidationStatus::Off),
-            _ => (!case.is_checked()).then_some(ValidationStatus::Unsupported),
+            _ => (!case.is_checked_at(size)).then_some(ValidationStatus::Unsupported),
         };
         Point {
             case,

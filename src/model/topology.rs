@@ -18,8 +18,8 @@ pub enum Topology {
     Cart(u32),
     /// On such a grid, every rank within the radius, diagonals too. It is given to MPI as a graph.
     Stencil { dimensions: u32, radius: u32 },
-    /// Directed edges.
-    Graph(Arc<[(Rank, Rank)]>),
+    /// Directed edges, and their degree.
+    Graph(Arc<[(Rank, Rank)]>, u64),
 }
 
 /// One incoming edge.
@@ -28,6 +28,12 @@ pub struct Source {
     pub rank: Rank,
     /// The edge's place among that rank's outgoing ones.
     pub edge: usize,
+}
+
+fn graph(edges: Arc<[(Rank, Rank)]>) -> Topology {
+    let ends = edges.iter().flat_map(|(from, to)| [(from, true), (to, false)]);
+    let degree = ends.counts().into_values().max().unwrap_or(0) as u64;
+    Topology::Graph(edges, degree)
 }
 
 /// The most even factors of `ranks`, largest first.
@@ -79,12 +85,12 @@ impl Topology {
                     cube.filter(|steps| steps.iter().any(|step| *step != 0)).collect(),
                 )
             }
-            Topology::Graph(_) => Default::default(),
+            Topology::Graph(..) => Default::default(),
         }
     }
 
     pub fn targets(&self, rank: Rank, ranks: u32) -> Vec<Rank> {
-        if let Topology::Graph(edges) = self {
+        if let Topology::Graph(edges, _) = self {
             return edges.iter().filter(|edge| edge.0 == rank).map(|edge| edge.1).collect();
         }
         let (grid, steps) = self.steps(ranks);
@@ -103,12 +109,14 @@ impl Topology {
             Topology::Stencil { .. } => {
                 targets.rev().enumerate().map(|(edge, (_, rank))| Source { rank, edge }).collect()
             }
-            Topology::Graph(edges) => (edges.iter().enumerate().filter(|(_, edge)| edge.1 == rank))
-                .map(|(at, (from, _))| Source {
-                    rank: *from,
-                    edge: edges[..at].iter().filter(|e| e.0 == *from).count(),
-                })
-                .collect(),
+            Topology::Graph(edges, _) => {
+                (edges.iter().enumerate().filter(|(_, edge)| edge.1 == rank))
+                    .map(|(at, (from, _))| Source {
+                        rank: *from,
+                        edge: edges[..at].iter().filter(|e| e.0 == *from).count(),
+                    })
+                    .collect()
+            }
         }
     }
 
@@ -119,10 +127,7 @@ impl Topology {
             Topology::Stencil { dimensions, radius } => {
                 (2 * u64::from(*radius) + 1).saturating_pow(*dimensions) - 1
             }
-            Topology::Graph(edges) => {
-                let ends = edges.iter().flat_map(|(from, to)| [(from, true), (to, false)]);
-                ends.counts().into_values().max().unwrap_or(0) as u64
-            }
+            Topology::Graph(_, degree) => *degree,
         }
     }
 
@@ -139,7 +144,7 @@ impl Topology {
                     )
                 })
             }
-            Topology::Graph(edges) => {
+            Topology::Graph(edges, _) => {
                 let last = edges.iter().map(|(from, to)| from.max(to)).max()?;
                 (*last >= ranks)
                     .then(|| format!("the graph names rank {last}, but there are {ranks} ranks"))
@@ -166,7 +171,7 @@ impl FromStr for Topology {
             }),
             _ => {
                 let tight = rest.split('>').map(str::trim).join(">");
-                tight.split_whitespace().map(edge).collect::<Option<_>>().map(Topology::Graph)
+                tight.split_whitespace().map(edge).collect::<Option<_>>().map(graph)
             }
         };
         topology.filter(|topology| (1..=MOST_NEIGHBOURS.into()).contains(&topology.degree())).ok_or_else(|| {
@@ -184,7 +189,7 @@ impl fmt::Display for Topology {
             Topology::Cart(1) => write!(f, "ring"),
             Topology::Cart(dimensions) => write!(f, "cart:{dimensions}"),
             Topology::Stencil { dimensions, radius } => write!(f, "stencil:{dimensions}:{radius}"),
-            Topology::Graph(edges) => {
+            Topology::Graph(edges, _) => {
                 write!(
                     f,
                     "graph:{}",

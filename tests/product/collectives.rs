@@ -1,7 +1,7 @@
 use fabscope::model::fault::FaultKind;
 use fabscope::model::result::PointStatus;
 
-use crate::support::{CHECK_ALL, run, set_of};
+use crate::support::{CHECK_ALL, Scene, run, set_of};
 
 on_each_backend!(
     one_wrong_element_on_a_rank_that_is_not_the_root_is_found,
@@ -48,12 +48,24 @@ fn the_textbook_algorithms_are_right_at_any_rank_count() {
     ));
     let done =
         done.exits(0).prints("recursive doubling over messages").says("more ranks than cores");
-    assert!(
-        done.result()
-            .points
-            .iter()
-            .all(|point| point.status == PointStatus::Ok && point.validation.checked > 0)
-    );
+    assert!(done.result().points.iter().all(|point| point.status == PointStatus::Ok));
+    assert_eq!(done.failed(|point| point.case.to_string()), set_of(""));
+}
+
+#[test]
+fn a_cell_of_the_grid_shows_its_worst_size() {
+    let profile = r#"
+        defaults = { benchmark = "allreduce", backend = "tcp", op = ["sum", "max"] }
+        case = [{ sizes = 8 }, { sizes = "4K" }]
+    "#;
+    let line = format!("fabscope run p.toml {CHECK_ALL} --inject flip,rank=1,at=12");
+    Scene::new().write("p.toml", profile).run(&line).exits(3).prints("# float     passed  FAILED");
+}
+
+#[test]
+fn nothing_passes_where_there_is_nothing_to_check() {
+    let done = run("fabscope run --benchmark bcast --backend tcp --sizes 0").exits(0).prints("n/a");
+    assert_eq!(done.result().points[0].validation.checked, 0);
 }
 
 #[test]
@@ -149,6 +161,14 @@ mod mpi {
         let done =
             run(&format!("fabscope run --benchmark allreduce,scan {flags} {CHECK_ALL}")).exits(0);
         assert_eq!(done.failed(benchmark_and_ranks), set_of(""));
+    }
+
+    #[test]
+    fn a_sample_checks_each_root_of_a_rotation() {
+        let flags =
+            "--backend mpi --ranks 3 --sizes 1M --set root=rotate --inject flip,rank=2,every=1";
+        let done = run(&format!("fabscope run --benchmark gather,reduce {flags}")).exits(3);
+        assert_eq!(done.failed(benchmark_and_ranks), set_of("gather/3 reduce/3"));
     }
 
     #[test]

@@ -20,11 +20,8 @@ fn every_flow_is_checked_and_counted(backend: &str) {
     ))
     .exits(0);
     let seen = done.result().points.iter().map(|point| {
-        let means = &point.figures.by_rank.as_ref().unwrap().means;
-        (
-            point.validation.checked / 4,
-            means.iter().map(|mean| (mean.rank, mean.peer)).collect::<Vec<_>>(),
-        )
+        let means = point.figures.by_rank.iter().flat_map(|by_rank| &by_rank.means);
+        (point.validation.checked / 4, means.map(|mean| (mean.rank, mean.peer)).collect::<Vec<_>>())
     });
     let (block, cyclic) = (vec![(0, Some(2)), (1, Some(3))], vec![(0, Some(1)), (2, Some(3))]);
     let expected = [
@@ -32,8 +29,8 @@ fn every_flow_is_checked_and_counted(backend: &str) {
         (4, cyclic.clone()),
         (6, block),
         (6, cyclic),
-        (9, vec![(1, Some(0)), (2, Some(0)), (3, Some(0))]),
-        (9, vec![(0, None)]),
+        (9, vec![]),
+        (9, vec![]),
     ];
     assert_eq!(seen.collect::<Vec<_>>(), expected);
 }

@@ -118,6 +118,23 @@ fn a_bad_profile_gives_its_line_and_the_nearest_name_and_launches_nothing() {
 }
 
 #[test]
+fn a_key_that_no_case_takes_is_pointed_out() {
+    let profile = "[[case]]\nbenchmark = \"pingpong\"\nbackend = \"tcp\"\nwindow = 4\n";
+    let done =
+        Scene::new().write("p.toml", profile).run("fabscope run p.toml --dry-run --set op=max");
+    done.exits(0).says("p.toml:4: `window` is ignored").says("--set op=max: `op` is ignored");
+}
+
+#[test]
+fn a_required_case_stays_required_beside_an_optional_twin() {
+    let profile = r#"
+        defaults = { benchmark = "pingpong", backend = "tcp", sizes = 8 }
+        case = [{ memory = "host" }, { memory = "cuda", optional = true }, { memory = "cuda" }]
+    "#;
+    Scene::new().write("p.toml", profile).run("fabscope run p.toml").exits(4);
+}
+
+#[test]
 fn an_error_points_at_the_word() {
     let scene = Scene::new();
     let done =

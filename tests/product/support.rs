@@ -251,7 +251,12 @@ impl Finished {
             points.partition(|point| point.status == PointStatus::Failed);
         for point in others {
             assert_eq!(point.status, PointStatus::Ok, "{}: {}", point.case, self.stderr);
-            assert_eq!(point.validation.checked > 0, point.case.is_checked(), "{}", point.case);
+            assert_eq!(
+                point.validation.checked > 0,
+                point.case.is_checked_at(point.size),
+                "{}",
+                point.case
+            );
         }
         failed.into_iter().map(name).collect()
     }

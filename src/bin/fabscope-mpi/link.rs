@@ -150,7 +150,7 @@ fn wait(requests: &mut [MPI_Request], statuses: &mut Vec<MPI_Status>) -> Result<
 impl Messaging for Link {
     fn reserve(&mut self, bytes: usize) -> Result<()> {
         assert!(self.is_idle() && self.persistent.is_empty());
-        self.arena.grow(bytes)
+        self.arena.resize(bytes)
     }
 
     fn memory(&mut self) -> &mut [u8] {

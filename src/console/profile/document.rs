@@ -22,18 +22,27 @@ pub enum Origin {
     Flag(Rc<str>),
 }
 
+/// `nightly.toml:12`, or the flag as typed.
+impl std::fmt::Display for Origin {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Origin::Flag(flag) => f.write_str(flag),
+            Origin::File(source, span) => {
+                write!(f, "{}:{}", source.name, source.text[..span.start].matches('\n').count() + 1)
+            }
+        }
+    }
+}
+
 impl Origin {
     /// An error that shows the place.
     pub fn error(&self, message: impl AsRef<str>) -> Error {
         let message = message.as_ref();
-        let (source, span) = match self {
-            Origin::Flag(flag) => return anyhow!("{flag}: {message}"),
-            Origin::File(source, span) => (source, span.clone()),
-        };
-        let line = source.text[..span.start].matches('\n').count() + 1;
-        let snippet = Snippet::source(&source.text).annotation(AnnotationKind::Primary.span(span));
+        let Origin::File(source, span) = self else { return anyhow!("{self}: {message}") };
+        let snippet =
+            Snippet::source(&source.text).annotation(AnnotationKind::Primary.span(span.clone()));
         let report = [annotate_snippets::Group::with_level(Level::ERROR).element(snippet)];
-        anyhow!("{}:{line}: {message}\n{}", source.name, Renderer::plain().render(&report))
+        anyhow!("{self}: {message}\n{}", Renderer::plain().render(&report))
     }
 }
 

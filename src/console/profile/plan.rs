@@ -1,5 +1,6 @@
 //! A profile multiplied out: the cases, their sizes, and which of them share a launch.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use anyhow::{Result, bail, ensure};
@@ -10,7 +11,7 @@ use super::case_keys::{CASE_KEYS, CaseKey};
 use super::document::{Node, Origin};
 use super::launch_keys::LaunchSettings;
 use super::{Profile, Settings};
-use crate::model::case::{Backend, Case};
+use crate::model::case::{Backend, Buffers, Case, Validate};
 use crate::model::catalogue::Benchmark;
 use crate::model::fabric_options::{FabricOptions, Needs};
 use crate::model::result::Point;
@@ -90,21 +91,33 @@ impl Profile {
 
         let mut expansion = Expansion::default();
         let fallback = std::cell::LazyCell::new(|| default_backend(&self.launch));
+        let (mut warnings, mut taken_anywhere) = (Vec::new(), HashSet::new());
+        // With other benchmarks or backends than its author's, a file is bound to have idle keys.
+        let is_as_written =
+            !["benchmark", "backend"].iter().any(|key| self.overrides.contains_key(key));
         for (origin, own) in &self.cases {
             let mut settings = self.defaults.clone();
             settings.extend(own.clone().into_iter().chain(self.overrides.clone()));
-            expansion.add(origin, &settings, &|| *fallback)?;
+            let taken = expansion.add(origin, &settings, &|| *fallback)?;
+            warnings.extend(idle_keys(own, &taken).filter(|_| is_as_written));
+            taken_anywhere.extend(taken);
         }
-        let taken =
-            |key: &CaseKey| expansion.cases.iter().any(|planned| (key.takes)(&planned.case));
-        let idle =
-            CASE_KEYS.iter().filter(|key| self.overrides.contains_key(key.name) && !taken(key));
-        let warnings =
-            idle.map(|key| format!("`{key}` is ignored: no case here takes it")).collect();
+        warnings.extend(idle_keys(&self.defaults, &taken_anywhere).filter(|_| is_as_written));
+        warnings.extend(idle_keys(&self.overrides, &taken_anywhere));
         let Profile { name, description, .. } = &self;
         let (name, description, launch) = (name.clone(), description.clone(), self.launch.clone());
         Ok(Plan { name, description, launch, cases: expansion.cases, warnings })
     }
+}
+
+fn idle_keys(settings: &Settings, taken: &HashSet<&str>) -> impl Iterator<Item = String> {
+    let idle = CASE_KEYS.iter().filter(|key| !taken.contains(key.name));
+    idle.filter_map(|key| {
+        Some(format!(
+            "{}: `{key}` is ignored: no case here takes it",
+            settings.get(key.name)?.origin
+        ))
+    })
 }
 
 fn read_all<T>(node: &Node, reader: impl Fn(&str) -> Result<T, String>) -> Result<Vec<T>> {
@@ -141,18 +154,20 @@ fn too_many(origin: &Origin) -> anyhow::Error {
 #[derive(Default)]
 struct Expansion {
     cases: Vec<PlannedCase>,
-    /// The sizes planned for each case. An override can make two cases the same.
-    planned: HashMap<String, HashSet<u64>>,
+    /// Which of `cases` has each point. An override can make two cases the same.
+    planned: HashMap<String, HashMap<u64, usize>>,
     points: usize,
 }
 
 impl Expansion {
+    /// Gives the keys that any of the new cases takes.
     fn add(
         &mut self,
         origin: &Origin,
         settings: &Settings,
         fallback: &dyn Fn() -> Backend,
-    ) -> Result<()> {
+    ) -> Result<HashSet<&'static str>> {
+        let mut taken = HashSet::new();
         let benchmarks = settings
             .get("benchmark")
             .ok_or_else(|| origin.error("this case names no `benchmark`"))?;
@@ -166,11 +181,16 @@ impl Expansion {
         for (benchmark, backend) in benchmarks.into_iter().cartesian_product(backends) {
             let mut cases = vec![PlannedCase::new(benchmark, backend)];
             for key in CASE_KEYS {
+                taken.extend((key.takes)(&cases[0].case).then_some(key.name));
                 if let Some(node) = settings.get(key.name) {
                     cases = multiply(cases, key, node)?;
                 }
             }
             for mut planned in cases {
+                if planned.case.validate == Validate::All {
+                    // Every checked operation has a buffer of its own.
+                    planned.case.buffers = planned.case.buffers.map(|_| Buffers::Distinct);
+                }
                 planned.sizes = sizes
                     .clone()
                     .filter(|_| benchmark.has_sizes())
@@ -179,12 +199,27 @@ impl Expansion {
                 if self.points > MAX_POINTS {
                     return Err(too_many(origin));
                 }
-                let known = self.planned.entry(format!("{:?}", planned.case)).or_default();
-                planned.sizes.retain(|size| known.insert(*size));
-                self.cases.extend(Some(planned).filter(|planned| !planned.sizes.is_empty()));
+                self.add_new_points(planned);
             }
         }
-        Ok(())
+        Ok(taken)
+    }
+
+    fn add_new_points(&mut self, mut planned: PlannedCase) {
+        let known = self.planned.entry(format!("{:?}", planned.case)).or_default();
+        planned.sizes.retain(|size| match known.entry(*size) {
+            Entry::Vacant(entry) => {
+                entry.insert(self.cases.len());
+                true
+            }
+            Entry::Occupied(entry) => {
+                if let Some(earlier) = self.cases.get_mut(*entry.get()) {
+                    earlier.optional &= planned.optional;
+                }
+                false
+            }
+        });
+        self.cases.extend(Some(planned).filter(|planned| !planned.sizes.is_empty()));
     }
 }
 

@@ -72,7 +72,7 @@ pub fn columns(points: &[&Point]) -> Vec<Column> {
         (_, Headline::Time) => vec![TYPICAL, TYPICAL_CI, P50, P99, P999, MAX, RATE],
         (_, Headline::Rate) => vec![RATE, RATE_CI, MESSAGES, TYPICAL, TYPICAL_CI, P99, MAX],
     };
-    if case.has_many_clocks() {
+    if points.iter().any(|point| point.figures.by_rank.is_some()) {
         columns.extend([RANK_MEAN, FASTEST, SLOWEST, LAST]);
     }
     columns.extend(points.iter().any(|point| point.figures.lost.is_some()).then_some(LOST));

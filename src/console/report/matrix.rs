@@ -5,11 +5,17 @@ use itertools::Itertools;
 use super::aligned;
 use crate::model::case::Case;
 use crate::model::element::Datatype;
-use crate::model::result::{Point, PointStatus};
+use crate::model::result::{Point, PointStatus, ValidationStatus};
 
 /// What the cases of one grid have in common.
 pub fn common(case: &Case) -> Case {
     Case { op: None, datatype: None, ..case.clone() }
+}
+
+/// A cell can stand for several sizes. It shows the worst of them.
+fn badness(point: &&Point) -> (bool, bool, bool) {
+    let passed = point.validation.status == Some(ValidationStatus::Passed);
+    (point.status == PointStatus::Failed, point.status != PointStatus::Ok, !passed)
 }
 
 fn verdict(point: &Point) -> String {
@@ -26,8 +32,12 @@ pub fn lines(points: &[Point]) -> Vec<String> {
     let titles = ops.iter().map(|op| op.map_or("verdict".into(), |op| op.to_string()));
     let mut rows = vec![["datatype".to_string()].into_iter().chain(titles).collect()];
     for datatype in points.iter().map(|point| point.case.datatype).unique() {
-        let find =
-            |op| points.iter().find(|point| (point.case.op, point.case.datatype) == (op, datatype));
+        let find = |op| {
+            points
+                .iter()
+                .filter(|point| (point.case.op, point.case.datatype) == (op, datatype))
+                .max_by_key(badness)
+        };
         let cells = ops.iter().map(|op| find(*op).map(verdict).unwrap_or_default());
         rows.push([name(datatype)].into_iter().chain(cells).collect());
     }

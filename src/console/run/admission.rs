@@ -58,5 +58,9 @@ impl Hosts {
 }
 
 pub fn buffer_bytes(case: &Case, size: u64, members: impl Iterator<Item = Member>) -> u64 {
-    members.map(|member| case.extent(size, member).total()).fold(0, u64::saturating_add)
+    // A check with gaps builds the whole expected buffer, and for packing its packed form too.
+    let scratch = if case.layout.is_some() && case.is_checked() { 2 * size } else { 0 };
+    let buffers =
+        members.map(|member| case.extent(size, member).total()).filter(|bytes| *bytes > 0);
+    buffers.map(|bytes| bytes.saturating_add(scratch)).fold(0, u64::saturating_add)
 }

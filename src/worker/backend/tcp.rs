@@ -190,7 +190,7 @@ impl Capabilities for Link {}
 impl Messaging for Link {
     fn reserve(&mut self, bytes: usize) -> Result<()> {
         assert!(self.busy.is_empty());
-        self.arena.grow(bytes)
+        self.arena.resize(bytes)
     }
 
     fn memory(&mut self) -> &mut [u8] {

@@ -2,16 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use itertools::Itertools;
 use strum::VariantArray;
 
 use super::report::Report;
 use crate::model::Member;
 use crate::model::case::Case;
-use crate::model::catalogue::{Form, Pattern};
+use crate::model::catalogue::{Form, Pattern, Peers};
 use crate::model::result::{Figures, IntervalFrom, Phase, RankMean, RankTimes, Times, reach};
 use crate::stats::batch_means::{BatchMeans, Estimate};
 use crate::stats::histogram::TimeHistogram;
+
+/// Thousands of points times thousands of ranks would swamp the result.
+const RANK_MEANS_KEPT: usize = 64;
 
 #[derive(Default)]
 pub struct Record {
@@ -136,14 +138,16 @@ impl Record {
     }
 
     fn by_rank(&self, case: &Case, size: u64, totals: &[(Member, u64)]) -> Option<RankTimes> {
+        // In a fan, every sender waits for the same acknowledgement: their times say nothing of them.
+        if matches!(case.benchmark.pattern, Pattern::TwoSided(_, Peers::FanIn | Peers::FanOut)) {
+            return None;
+        }
         let (threads, iterations) = (case.threads_per_rank(), self.iterations() as f64);
         let mean = |&(member, total): &(Member, u64)| {
             let mut mean = RankMean::new(member / threads, nanoseconds(total) / iterations);
             if let Pattern::TwoSided(..) = case.benchmark.pattern {
-                let targets = case.role(member).targets;
-                let messages =
-                    (case.messages_per_pair() * targets.len() as u64) as f64 / mean.mean_ns * 1e9;
-                mean.peer = targets.iter().exactly_one().ok().map(|peer| peer / threads);
+                let messages = case.messages_per_pair() as f64 / mean.mean_ns * 1e9;
+                mean.peer = Some(case.role(member).targets[0] / threads);
                 mean.messages_per_s = Some(messages);
                 mean.bytes_per_s = (size > 0).then(|| messages * case.payload(size) as f64);
             }
@@ -152,10 +156,13 @@ impl Record {
         let by_rank =
             self.times_last.chunks(threads as usize).map(|threads| threads.iter().sum::<u64>());
         let last = (0..).zip(by_rank).max_by_key(|(_, times)| *times);
-        RankTimes::new(
-            totals.iter().map(mean).collect(),
-            last.map(|(rank, times)| (rank, times as f64 / iterations)),
-        )
+        let mut means: Vec<RankMean> = totals.iter().map(mean).collect();
+        if case.benchmark.collective().is_some() && means.len() > RANK_MEANS_KEPT {
+            means.sort_by(|a, b| a.mean_ns.total_cmp(&b.mean_ns));
+            means.drain(RANK_MEANS_KEPT / 2..means.len() - RANK_MEANS_KEPT / 2);
+            means.sort_by_key(|mean| mean.rank);
+        }
+        RankTimes::new(means, last.map(|(rank, times)| (rank, times as f64 / iterations)))
     }
 }
 

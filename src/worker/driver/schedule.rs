@@ -10,6 +10,7 @@ use anyhow::Result;
 use super::record::Record;
 use crate::model::case::{Case, Validate};
 use crate::model::catalogue::Pattern;
+use crate::model::collective::{Collective, Root};
 use crate::model::units::MIB;
 use crate::stats::batch_means::MIN_BATCHES;
 use crate::worker::workload::Batch;
@@ -35,6 +36,7 @@ const PATIENCE: Duration = Duration::from_secs(2);
 const CHECK_SHARE: u32 = 10;
 /// Enough for every outcome of every op.
 const ATOMICS_PER_CHECK: u64 = 12;
+const RANKS_PER_CHECK: u32 = 16;
 /// A long list of sizes is swept this many at a time, which bounds the histograms in memory.
 const POINTS_PER_SWEEP: usize = 64;
 const UPDATE_EVERY: Duration = Duration::from_millis(250);
@@ -131,21 +133,36 @@ impl<R: Runner> Schedule<'_, R> {
             None => self.time_one_visit(point)?,
         }
         if self.case.validate == Validate::Sample
-            && self.case.is_checked()
             && point.spent_checking * CHECK_SHARE <= point.spent
-            && !point.faulty
         {
-            let (iterations, window) =
-                (point.iterations_in(self.batch_time), self.case.ring(point.size).window);
-            let is_atomic = matches!(self.case.benchmark.pattern, Pattern::Atomic(_));
-            let least = if is_atomic { ATOMICS_PER_CHECK.div_ceil(window.into()) } else { 1 };
-            self.batch(point, Purpose::Check, iterations.max(least), window)?;
+            self.check_a_sample(point)?;
         }
         point.record.rounds += 1;
         point.finished = point.faulty || self.has_enough(point);
         if point.finished || point.published_at.is_none_or(|at| self.elapsed - at >= UPDATE_EVERY) {
             point.published_at = Some(self.elapsed);
             self.runner.publish(point.index, &point.record, point.finished)?;
+        }
+        Ok(())
+    }
+
+    fn check_a_sample(&mut self, point: &mut Progress) -> Result<()> {
+        let window = self.case.ring(point.size).window;
+        // The first check goes on until it has seen every outcome, root or late rank.
+        let least = match self.case.benchmark.pattern {
+            Pattern::Atomic(_) => ATOMICS_PER_CHECK,
+            Pattern::Collective(Collective::Barrier) => self.case.ranks.min(RANKS_PER_CHECK).into(),
+            _ if self.case.root == Some(Root::Rotate) => {
+                self.case.ranks.min(RANKS_PER_CHECK).into()
+            }
+            _ => 1,
+        };
+        let goal = least.max(point.next_message + 1);
+        while point.next_message < goal && self.case.is_checked_at(point.size) && !point.faulty {
+            let wanted = point
+                .iterations_in(self.batch_time)
+                .max((goal - point.next_message).div_ceil(window.into()));
+            self.batch(point, Purpose::Check, wanted, window)?;
         }
         Ok(())
     }
@@ -228,7 +245,7 @@ impl<R: Runner> Schedule<'_, R> {
         wanted: u64,
         window: u32,
     ) -> Result<(u64, Duration)> {
-        let checked = self.case.is_checked()
+        let checked = self.case.is_checked_at(point.size)
             && (purpose == Purpose::Check || self.case.validate == Validate::All);
         let most = if checked { self.case.ring(point.size).iterations } else { MAX_BATCH };
         let iterations = wanted.min(most.into());

@@ -2,7 +2,7 @@
 
 use super::payload::mix;
 use super::value::{Dice, Value, exact_limit};
-use super::{check_repeated, inverted, period, repeat};
+use super::{PERIOD, check_repeated, inverted, period, repeat};
 use crate::model::Member;
 use crate::model::element::{Datatype, Op};
 use crate::model::fault::{Damage, FaultKind};
@@ -65,7 +65,7 @@ impl Atomics {
     }
 
     fn bytes(&self, part: Part, message: u64, len: usize) -> Vec<u8> {
-        let bytes = period(self.datatype, 0, len, |element| {
+        let bytes = period(self.datatype, PERIOD, 0, len, |element| {
             let [target, operand, compare] = self.inputs(message, element);
             match part {
                 Part::Target | Part::Unfetched => target,

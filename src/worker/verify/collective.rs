@@ -99,7 +99,7 @@ impl<'a> CollectiveModel<'a> {
             ReduceScatter | ReduceScatterBlock => {
                 let share = share_of(size / self.case.width(), me, ranks);
                 let len = ((share.end - share.start) * self.case.width()) as usize;
-                Vec::from_iter((len > 0 || size == 0).then_some((
+                Vec::from_iter((len > 0).then_some((
                     Span { len, ..recv },
                     Content::Reduced { ranks, first: share.start },
                 )))
@@ -122,9 +122,13 @@ impl<'a> CollectiveModel<'a> {
         };
         match content {
             Content::Reduced { ranks, first } => {
-                period(datatype, first, len, |index| reduction.result(index, ranks))
+                period(datatype, reduction.period(), first, len, |index| {
+                    reduction.result(index, ranks)
+                })
             }
-            _ => period(datatype, 0, len, |index| reduction.contribution(index, self.me)),
+            _ => period(datatype, reduction.period(), 0, len, |index| {
+                reduction.contribution(index, self.me)
+            }),
         }
     }
 

@@ -44,11 +44,17 @@ fn hex(bytes: &[u8]) -> String {
 const PERIOD: u64 = 251;
 
 /// The bytes of up to one period of elements, for a buffer of `len` bytes.
-fn period(datatype: Datatype, first: u64, len: usize, value: impl Fn(u64) -> Value) -> Vec<u8> {
+fn period(
+    datatype: Datatype,
+    elements: u64,
+    first: u64,
+    len: usize,
+    value: impl Fn(u64) -> Value,
+) -> Vec<u8> {
     let width = datatype.width() as usize;
-    let mut bytes = vec![0; len.min(PERIOD as usize * width)];
+    let mut bytes = vec![0; len.min(elements as usize * width)];
     for (index, element) in (first..).zip(bytes.chunks_mut(width)) {
-        value(index % PERIOD).store(datatype, element);
+        value(index % elements).store(datatype, element);
     }
     bytes
 }

@@ -3,6 +3,7 @@
 //! Where a type has too little room for every rank's share, a different run of ranks takes part
 //! in each element and the others give the op's identity.
 
+use super::PERIOD;
 use super::payload::mix;
 use super::value::{Dice, Value, exact_limit};
 use crate::model::Rank;
@@ -18,6 +19,15 @@ pub struct Reduction {
 }
 
 impl Reduction {
+    /// Each element of the result costs a step per rank, so many ranks get a shorter period.
+    pub fn period(&self) -> u64 {
+        match self.ranks {
+            ..=64 => PERIOD,
+            65..=512 => 31,
+            _ => 7,
+        }
+    }
+
     pub fn contribution(&self, element: u64, rank: Rank) -> Value {
         let Reduction { datatype, op, ranks, key } = *self;
         let shared = mix(key ^ mix(element));
@@ -25,9 +35,15 @@ impl Reduction {
         let place = u128::from((u64::from(rank) + (shared >> 8)) % u64::from(ranks));
         let (limit, whole) = (exact_limit(datatype), |number| Value::whole(datatype, number));
         let width = 8 * u128::from(datatype.width());
-        let own_bit = || {
-            if place < width - 1 { 1 << ((place + u128::from(shared >> 32)) % width) } else { 0 }
+        let bit = |nth: u128| 1 << ((nth + u128::from(shared >> 32)) % width);
+        // One bit each, and one that the first two share, which tells an or from a sum.
+        let own_bits = || match place {
+            0 | 1 => bit(place) | bit(width - 2),
+            _ if place < width - 2 => bit(place),
+            _ => 0,
         };
+        // 2 and 4 share no bit and are not 1, so no bitwise op passes for a logical one.
+        let truth = |holds: bool| whole(if holds { 2 << (place % 2) } else { 0 });
         match op {
             Op::Sum => {
                 let sharers = (limit / 2).min(ranks.into());
@@ -45,12 +61,12 @@ impl Reduction {
                 true => Value::from_parts(datatype, (2, dice.flip()), (1, dice.flip())),
                 false => whole(3),
             },
-            Op::Bor => Value::from_bits(datatype, own_bit()),
-            Op::Band => Value::from_bits(datatype, !own_bit()),
-            // In half of the elements, one rank alone decides.
-            Op::Lor => whole((place == 0 && shared & 1 == 0).into()),
-            Op::Land => whole((place != 0 || shared & 1 == 0).into()),
-            Op::Lxor => whole(dice.flip().into()),
+            Op::Bor => Value::from_bits(datatype, own_bits()),
+            Op::Band => Value::from_bits(datatype, !own_bits()),
+            // None, one or two ranks decide.
+            Op::Lor => truth(place < u128::from(shared % 3)),
+            Op::Land => truth(place >= u128::from(shared % 3)),
+            Op::Lxor => truth(dice.flip()),
             _ => dice.value(datatype, limit),
         }
     }
@@ -104,6 +120,26 @@ mod tests {
                     "{} {}",
                     reduction.op,
                     reduction.datatype
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn no_other_op_passes_for_any_op() {
+        for (reduction, other) in
+            itertools::iproduct!([2, 3, 9].into_iter().flat_map(all), Op::reductions())
+        {
+            let Reduction { datatype, op, ranks, .. } = reduction;
+            let by_other = |element| {
+                let shares = (0..ranks).map(|rank| reduction.contribution(element, rank));
+                shares.reduce(|total, share| total.apply(datatype, *other, share, share))
+            };
+            if op != *other && other.is_defined_on(datatype) {
+                assert!(
+                    (0..40)
+                        .any(|element| by_other(element) != Some(reduction.result(element, ranks))),
+                    "{other} passes for {op} on {datatype}"
                 );
             }
         }

@@ -21,7 +21,9 @@ use crate::worker::backend::capabilities::{Call, Capabilities, CollectiveOp, Uns
 use crate::worker::verify::collective::CollectiveModel;
 
 /// How long the last rank stays out of a barrier that is being checked.
-const LATENESS: Duration = Duration::from_micros(200);
+const LEAST_LATENESS: Duration = Duration::from_micros(200);
+const MOST_LATENESS: Duration = Duration::from_millis(50);
+const PROBES_PER_BATCH: u32 = 16;
 
 #[derive(Clone, Copy, Default)]
 struct Calls {
@@ -157,24 +159,51 @@ impl<'a, L: Capabilities + 'static> Collectives<'a, L> {
         Ok(())
     }
 
+    /// How long a late rank must stay away for that to stand out from the group's own barrier.
+    fn agree_on_lateness(tools: &mut Tools<L>) -> Result<Duration> {
+        let Tools { link, group, .. } = tools;
+        group.barrier(*link)?;
+        let start = Instant::now();
+        group.barrier(*link)?;
+        let mut lateness = (start.elapsed() * 4).clamp(LEAST_LATENESS, MOST_LATENESS);
+        group.reduce(*link, &mut lateness, |longest, other| *longest = other.max(*longest))?;
+        if group.leads() {
+            group.tell(*link, &lateness).map(|()| lateness)
+        } else {
+            group.hear(*link)
+        }
+    }
+
     /// A barrier moves no data, but it can be held to its promise without a common clock: the late
     /// rank starts waiting only after all have read their own, so none may leave sooner than that.
-    fn check_barrier(&mut self, tools: &mut Tools<L>, message: u64) -> Result<Checked> {
-        let late_rank = (message % u64::from(self.job.case.ranks)) as Member;
-        let start = Instant::now();
-        tools.group.barrier(tools.link)?;
-        let all_have_started = Instant::now();
-        while self.me == late_rank && all_have_started.elapsed() < LATENESS {}
-        self.op.run(tools.link, self.calls.next().expect("calls never end"))?;
-        self.op.wait(tools.link)?;
-        let waited = start.elapsed();
-        // The margin is for clocks that run at different rates.
-        if waited >= LATENESS.mul_f64(0.99) {
-            return Ok(Ok(1));
+    fn check_barrier(
+        &mut self,
+        tools: &mut Tools<L>,
+        numbers: std::ops::Range<u64>,
+    ) -> Result<Checked> {
+        let (ranks, lateness) = (self.job.case.ranks, Self::agree_on_lateness(tools)?);
+        let mut checked = Ok(0);
+        for message in numbers.take(ranks.min(PROBES_PER_BATCH) as usize) {
+            let late_rank = (self.job.seed.wrapping_add(message) % u64::from(ranks)) as Member;
+            let start = Instant::now();
+            tools.group.barrier(tools.link)?;
+            let all_have_started = Instant::now();
+            while self.me == late_rank && all_have_started.elapsed() < lateness {}
+            self.op.run(tools.link, self.calls.next().expect("calls never end"))?;
+            self.op.wait(tools.link)?;
+            let waited = start.elapsed();
+            checked = checked.and_then(|count| {
+                // The margin is for clocks that run at different rates.
+                if waited >= lateness.mul_f64(0.99) {
+                    return Ok(count + 1);
+                }
+                let (least, waited) =
+                    (format!("a wait of {lateness:?} or more"), format!("{waited:?}"));
+                let damage = Damage::of_value(FaultKind::EarlyExit { late_rank }, least, waited);
+                Err(Finding { from: None, message, damage })
+            });
         }
-        let (least, waited) = (format!("a wait of {LATENESS:?} or more"), format!("{waited:?}"));
-        let damage = Damage::of_value(FaultKind::EarlyExit { late_rank }, least, waited);
-        Ok(Err(Finding { from: None, message, damage }))
+        Ok(checked)
     }
 }
 
@@ -200,9 +229,10 @@ impl<L: Capabilities + 'static> Workload<L> for Collectives<'_, L> {
         };
         let is_persistent = case.benchmark.form == Form::Persistent;
         // A persistent collective keeps its requests from one timed batch to the next.
-        let turn = batch
-            .checked_from
-            .map_or(if is_persistent { 0 } else { self.turns as u64 }, |_| numbers.start);
+        let turn =
+            batch.checked_from.map_or(if is_persistent { 0 } else { self.turns as u64 }, |_| {
+                self.job.seed.wrapping_add(numbers.start)
+            });
         let (root, roots) = match case.root {
             Some(Root::Fixed(root)) => (root, None),
             Some(Root::Rotate) => ((turn % u64::from(case.ranks)) as Member, Some(case.ranks)),
@@ -238,7 +268,7 @@ impl<L: Capabilities + 'static> Workload<L> for Collectives<'_, L> {
 
     fn check(&mut self, tools: &mut Tools<L>, batch: &Batch) -> Result<Checked> {
         if self.which == Collective::Barrier {
-            return self.check_barrier(tools, batch.numbers().start);
+            return self.check_barrier(tools, batch.numbers());
         }
         let (memory, mut checked) = (tools.link.memory(), 0);
         for (message, call) in self.numbers(batch).zip(self.calls) {
@@ -298,13 +328,14 @@ mod tests {
                 Stopwatch::new(Calibration::start().finish(), 0),
             );
             let mut tools = Tools { link, group, watch, saboteur: None };
-            assert!(
-                (0..50).all(|message| barrier.check_barrier(&mut tools, message).unwrap().is_ok())
-            );
+            assert!((0..10).all(|message| {
+                barrier.check_barrier(&mut tools, message..message + 2).unwrap().is_ok()
+            }));
             barrier.op = Box::new(NoBarrier);
             // A rank that the system delays looks patient, so there are many tries.
-            let found = (0..500)
-                .filter(|message| barrier.check_barrier(&mut tools, *message).unwrap().is_err());
+            let found = (0..50).filter(|message| {
+                barrier.check_barrier(&mut tools, *message..message + 2).unwrap().is_err()
+            });
             early_exits.fetch_add(found.count() as u32, std::sync::atomic::Ordering::Relaxed);
         });
         assert!(early_exits.into_inner() > 0);
