@@ -1,5 +1,6 @@
 //! The command line.
 
+use std::net::IpAddr;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
@@ -27,6 +28,27 @@ pub enum Command {
         #[command(flatten)]
         flags: Box<RunFlags>,
     },
+    /// Be the other side for `run --connect`, with no launcher
+    Serve {
+        /// 0 takes any free port
+        #[arg(long, default_value_t = super::serve::DEFAULT_PORT)]
+        port: u16,
+        /// Listen on this address only [default: all, IPv4 and IPv6]
+        #[arg(long, value_name = "ADDRESS")]
+        bind: Option<IpAddr>,
+    },
+    /// Show what can run here, and why the rest cannot
+    Doctor {
+        /// Print the findings as JSON
+        #[arg(long)]
+        json: bool,
+        /// Examine these hosts too: cn[01-16] or a host file
+        #[arg(long)]
+        hosts: Option<String>,
+        /// How to reach them: auto, ssh or srun
+        #[arg(long, value_name = "NAME", default_value = "auto")]
+        launcher: super::profile::launch_keys::Launcher,
+    },
     /// List the benchmarks, profiles and keys
     List,
     /// A rank. `run` starts it
@@ -35,6 +57,12 @@ pub enum Command {
     /// Asks libfabric what it offers
     #[command(hide = true)]
     Probe,
+    /// Starts the ranks of one host. `run` starts it through ssh
+    #[command(hide = true)]
+    Start,
+    /// Holds control links for a console that is short of open files
+    #[command(hide = true)]
+    Relay { capacity: usize },
 }
 
 #[derive(Debug, Default, Args)]
@@ -100,7 +128,13 @@ pub struct Overrides {
     /// Processes to start
     #[arg(long, value_name = "N")]
     ranks: Vec<String>,
-    /// auto, local or mpirun
+    /// cn[01-16], a list, or a host file
+    #[arg(long)]
+    hosts: Vec<String>,
+    /// Run against a `fabscope serve`, whose token is in FABSCOPE_TOKEN
+    #[arg(long, value_name = "HOST[:PORT]")]
+    connect: Option<String>,
+    /// auto, local, mpirun, srun or ssh
     #[arg(long, value_name = "NAME")]
     launcher: Option<String>,
     /// Any case key, or launch.KEY for any launch key
@@ -127,6 +161,8 @@ impl Overrides {
             ("validate", &self.validate),
             ("iterations", &self.iterations),
             ("ranks", &self.ranks),
+            ("launch.hosts", &self.hosts),
+            ("launch.connect", self.connect.as_slice()),
             ("launch.launcher", self.launcher.as_slice()),
         ];
         let named =

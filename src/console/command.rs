@@ -15,11 +15,12 @@ use super::run::stop::Stop;
 use super::store::{self, Store};
 use super::{launch, run, tui};
 use crate::model::inject::Injection;
-use crate::model::result::{RunResult, RunStatus};
+use crate::model::result::{FailureKind, RunResult, RunStatus};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Exit {
     Good,
+    GateFailed,
     BadInput,
     WrongData,
     CouldNotFinish,
@@ -30,6 +31,7 @@ impl From<Exit> for ExitCode {
     fn from(exit: Exit) -> ExitCode {
         ExitCode::from(match exit {
             Exit::Good => 0,
+            Exit::GateFailed => 1,
             Exit::BadInput => 2,
             Exit::WrongData => 3,
             Exit::CouldNotFinish => 4,
@@ -58,6 +60,7 @@ fn plan(profile: Option<&str>, flags: &RunFlags) -> Result<Plan> {
     overrides.iter().try_for_each(|flag| profile.apply(flag))?;
     let mut plan = profile.plan(&launch::first_usable)?;
     plan.select(&flags.case)?;
+    launch::check_plan(&plan, &launch::Site::current())?;
     Ok(plan)
 }
 
@@ -124,7 +127,8 @@ pub fn run(profile: Option<&str>, flags: &RunFlags) -> Result<Exit> {
     Ok(match result.status {
         RunStatus::Interrupted => Exit::Signal(stop.signal()),
         _ if result.has_wrong_data() => Exit::WrongData,
-        RunStatus::Complete if delivered => Exit::Good,
+        RunStatus::Complete if delivered && result.failures.is_empty() => Exit::Good,
+        RunStatus::Complete if delivered => Exit::GateFailed,
         _ => Exit::CouldNotFinish,
     })
 }
@@ -144,5 +148,7 @@ fn summary(result: &RunResult) -> String {
         (false, 0) => "no data was checked".into(),
         (false, _) => format!("all {checked} checked messages were right"),
     };
-    format!("{}: points {counts}; {data}", result.status)
+    let missed = result.failures.iter().any(|failure| failure.kind == FailureKind::Requirement);
+    let gates = if missed { "; a requirement was NOT MET" } else { "" };
+    format!("{}: points {counts}; {data}{gates}", result.status)
 }

@@ -2,10 +2,12 @@
 
 pub mod cli;
 mod command;
+mod doctor;
 mod launch;
 pub mod profile;
 mod report;
 mod run;
+mod serve;
 mod store;
 pub mod tui;
 
@@ -16,6 +18,12 @@ use self::command::Exit;
 
 pub fn main(cli: Cli) -> ExitCode {
     let outcome = match cli.command {
+        Some(Command::Start) => return helper(launch::ssh::start()),
+        Some(Command::Relay { capacity }) => return helper(run::relay::main(capacity)),
+        Some(Command::Serve { port, bind }) => serve::main(bind, port),
+        Some(Command::Doctor { json, hosts, launcher }) => {
+            doctor::main(hosts.as_deref(), launcher, json)
+        }
         Some(Command::Run { profile, flags }) => command::run(profile.as_deref(), &flags),
         Some(_) => command::print(&report::list::text()),
         None => {
@@ -27,4 +35,10 @@ pub fn main(cli: Cli) -> ExitCode {
         Exit::BadInput
     });
     exit.into()
+}
+
+fn helper(outcome: anyhow::Result<ExitCode>) -> ExitCode {
+    outcome
+        .inspect_err(|error| report::note(&format!("fabscope: {error:#}")))
+        .unwrap_or(ExitCode::FAILURE)
 }

@@ -15,6 +15,8 @@ use super::setup::Launch;
 /// `point` is a place in `RunResult::points`, and `launch` one in `RunResult::launches`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Event {
+    /// The run waits for the scheduler. The text says for what, and for how long so far.
+    Queued(String),
     /// Ranks are being started.
     Launching {
         backend: Backend,
@@ -49,6 +51,12 @@ pub enum Event {
     /// No more events will come for these points.
     CaseEnded {
         points: Range<usize>,
+    },
+    /// The launch's traffic showed more than was known at its start.
+    TransportSeen {
+        launch: usize,
+        transport: String,
+        from: String,
     },
     LaunchEnded {
         launch: usize,
@@ -99,6 +107,11 @@ impl RunResult {
                     point.reason = Some(reason.clone());
                 }
             }
+            Event::TransportSeen { launch, transport, from } => {
+                let fabric = &mut self.launches[*launch].fabric;
+                (fabric.transport, fabric.transport_from) = (transport.clone(), Some(from.clone()));
+            }
+            Event::Queued(_) => {}
             Event::LaunchEnded { launch, output } => {
                 self.launches[*launch].output.clone_from(output)
             }

@@ -1,6 +1,7 @@
 //! What console and ranks say over the control link: one JSON value per line.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -13,7 +14,7 @@ use super::result::{FailureKind, Figures};
 use super::setup::{ClockInfo, Fabric, RankInfo};
 use super::{Member, Rank};
 
-/// Where the console listens.
+/// Where the console listens, with commas between. Empty if it cannot be reached from outside.
 pub const ADDRESS_VARIABLE: &str = "FABSCOPE_CONSOLE";
 /// The launch's secret. It travels in the environment, which other users cannot read.
 pub const TOKEN_VARIABLE: &str = "FABSCOPE_TOKEN";
@@ -22,20 +23,30 @@ pub const ENV_VARIABLE: &str = "FABSCOPE_RANK_ENV";
 /// Set for ranks that the console starts itself.
 pub const RANK_VARIABLE: &str = "FABSCOPE_RANK";
 
-/// A rank's first line. `token` and `version` keep their names in every version.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Greeting {
-    pub token: String,
-    pub version: String,
+/// In place of the console's addresses: the link is open already, as the rank's stdin.
+pub const LINK_ON_STDIN: &str = "stdin";
+/// The interface or address on which the tcp backend listens.
+pub const TCP_INTERFACE_VARIABLE: &str = "FABSCOPE_TCP_IFACE";
+/// A rank that cannot reach the console prints this, then where the console can reach it.
+pub const CALL_ME: &str = "fabscope-rank-listens-at=";
+
+pub fn addresses_text(addresses: &[SocketAddr]) -> String {
+    itertools::join(addresses, ",")
 }
 
-/// Its second line.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+pub fn parse_addresses(text: &str) -> Vec<SocketAddr> {
+    text.split(',').filter_map(|address| address.trim().parse().ok()).collect()
+}
+
+/// A rank's first line, after the handshake.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Hello {
     pub rank: Rank,
     /// The number of ranks, if the launcher tells it.
     pub world: Option<u32>,
     pub host: String,
+    /// Its addresses, and its name in Slurm.
+    pub aliases: Vec<String>,
     pub pid: u32,
     /// The CPUs that the rank may use.
     pub cpus: Vec<Cpu>,
@@ -77,6 +88,15 @@ pub enum Up {
     },
     /// One per member, after each [`Down::Run`].
     Done,
+    /// A job moved this much over TCP, although the transport was found to be another.
+    UsedTcp {
+        bytes: u64,
+    },
+    /// From the signal handler. The rank dies next.
+    Crashed {
+        signal: i32,
+        point: Option<usize>,
+    },
     /// The rank then waits to be ended, so that its exit is not taken for the cause.
     Failed {
         kind: FailureKind,
@@ -87,11 +107,15 @@ pub enum Up {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Pulse {
-    /// Grows with each batch.
+    /// The jobs that the rank has been given.
+    pub jobs: u64,
+    /// Grows with each batch of a job.
     pub steps: u64,
     pub point: Option<usize>,
     /// How long the batch under way should take, so that slow is not taken for stuck.
     pub expected: Duration,
+    /// It has used next to no CPU time since its last pulse.
+    pub asleep: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -103,6 +127,8 @@ pub struct Ready {
     pub env: BTreeMap<String, String>,
     pub clock: ClockInfo,
     pub host_memory: Option<u64>,
+    /// The host's RDMA devices whose link is up.
+    pub rdma_devices: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -130,6 +156,7 @@ pub struct Setup {
     pub pins: Vec<usize>,
     /// The CPUs on which nothing is measured.
     pub spare_cpus: Vec<usize>,
+    pub nic: Option<String>,
     /// The rank ends itself after hearing nothing for this long.
     pub silence_limit: Duration,
     pub injection: Option<Injection>,

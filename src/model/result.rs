@@ -31,7 +31,9 @@ named_enum! {
 }
 
 named_enum! {
-    pub enum FailureKind: "failure" { WrongData, Unavailable, Launch, Error, RankLost, Stall }
+    pub enum FailureKind: "failure" {
+        WrongData, Unavailable, Launch, Error, Crash, RankLost, Stall, Requirement,
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -13,14 +13,17 @@ pub struct Launch {
     pub backend: Backend,
     #[serde(flatten)]
     pub fabric: Fabric,
+    /// `local`, `mpirun`, `srun`, `ssh`, `custom` or `serve`.
+    pub launcher: String,
     pub command: Vec<String>,
+    pub slurm_job: Option<String>,
     /// Fabric settings only.
     pub env: BTreeMap<String, String>,
     pub clock: ClockInfo,
     pub ranks: Vec<RankInfo>,
     /// More busy threads than cores on some host.
     pub oversubscribed: bool,
-    /// The last lines that the launcher and the ranks printed.
+    /// The first and last lines that the launcher and the ranks printed, with repeats folded.
     pub output: Vec<String>,
 }
 
@@ -31,7 +34,7 @@ pub struct Fabric {
     pub library: String,
     /// libfabric's full name for the provider: `tcp;ofi_rxm`.
     pub provider: Option<String>,
-    /// `shm`, `tcp`, `verbs`, ... or `unknown`.
+    /// `shm`, `tcp`, `verbs`, ..., a mix such as `shm+tcp`, or `unknown`.
     pub transport: String,
     /// How the transport is known.
     pub transport_from: Option<String>,
@@ -62,6 +65,28 @@ pub struct RankInfo {
     pub cpus: Vec<usize>,
     /// Whether each measuring thread is held to one CPU.
     pub pinned: bool,
+    /// That of its CPUs, if they all have the same.
+    pub numa_node: Option<u32>,
+    pub nic: Option<Nic>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Nic {
+    pub name: String,
+    /// How it is known to be the one in use.
+    pub name_from: String,
+    pub numa_node: Option<u32>,
+    /// Whether it is on the rank's NUMA node.
+    pub near: Option<bool>,
+    pub link_bits_per_s: Option<u64>,
+}
+
+pub const UNKNOWN_TRANSPORT: &str = "unknown";
+
+impl Fabric {
+    pub fn uses_tcp(&self) -> bool {
+        self.transport.split('+').any(|part| part == "tcp")
+    }
 }
 
 impl RankInfo {
@@ -104,6 +129,13 @@ impl Launch {
             None
         }
     }
+}
+
+/// Whether an environment variable's name is that of a fabric library's setting.
+pub fn is_fabric_setting(name: &str) -> bool {
+    const PREFIXES: [&str; 9] =
+        ["FI_", "UCX_", "OMPI_MCA_", "MPICH_", "MPIR_CVAR_", "I_MPI_", "MV2_", "PSM2_", "PSM3_"];
+    PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }
 
 /// Whether an environment variable's name marks its value as one that must not be saved.

@@ -5,27 +5,31 @@ use std::fs::read_to_string;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use itertools::Itertools;
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::unistd::Pid;
 
 use crate::model::protocol::{Cpu, Hello, RANK_VARIABLE};
-use crate::model::setup::is_secret;
+use crate::model::setup::{is_fabric_setting, is_secret};
+use crate::net::{host_name, nics};
 
 const THIS_THREAD: Pid = Pid::from_raw(0);
 
 /// Rank and size variables. Slurm's come last: under mpirun they number its daemons.
-const LAUNCHER_VARIABLES: [(&str, Option<&str>); 5] = [
+const LAUNCHER_VARIABLES: [(&str, Option<&str>); 8] = [
     (RANK_VARIABLE, None),
     ("OMPI_COMM_WORLD_RANK", Some("OMPI_COMM_WORLD_SIZE")),
     ("PMI_RANK", Some("PMI_SIZE")),
     ("PMIX_RANK", None),
+    ("PALS_RANKID", None),
+    ("JSM_NAMESPACE_RANK", Some("JSM_NAMESPACE_SIZE")),
+    ("FLUX_TASK_RANK", Some("FLUX_JOB_SIZE")),
     ("SLURM_PROCID", Some("SLURM_NTASKS")),
 ];
 
-const SETTING_PREFIXES: [&str; 9] =
-    ["FI_", "UCX_", "OMPI_MCA_", "MPICH_", "MPIR_CVAR_", "I_MPI_", "MV2_", "PSM2_", "PSM3_"];
 /// What launchers add for their own use. It differs in each launch, and holds a job key.
-const LAUNCHER_PREFIXES: [&str; 6] = [
+const LAUNCHER_PREFIXES: [&str; 7] = [
+    "OMPI_MCA_mca_base_env_list",
     "OMPI_MCA_orte_",
     "OMPI_MCA_ess",
     "OMPI_MCA_pmix",
@@ -40,10 +44,12 @@ pub fn hello() -> Result<Hello> {
         .iter()
         .find_map(|(rank, size)| Some((number(rank)?, size.and_then(number))))
         .context("the launcher set no variable that tells this process its rank")?;
+    let addresses = nics::addresses().into_iter().map(|(_, address)| address.to_string());
     Ok(Hello {
         rank,
         world,
-        host: nix::unistd::gethostname()?.to_string_lossy().into_owned(),
+        host: host_name(),
+        aliases: addresses.chain(std::env::var("SLURMD_NODENAME")).collect(),
         pid: std::process::id(),
         cpus: allowed_cpus()?.into_iter().map(|id| Cpu { id, core: core_of(id) }).collect(),
     })
@@ -59,6 +65,25 @@ fn core_of(cpu: usize) -> usize {
     let path = format!("/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list");
     let siblings = read_to_string(path).unwrap_or_default();
     siblings.trim().split([',', '-']).next().and_then(|first| first.parse().ok()).unwrap_or(cpu)
+}
+
+/// The NUMA node of these CPUs, if they all have the same.
+pub fn numa_node_of(cpus: &[usize]) -> Option<u32> {
+    let node = |cpu: &usize| {
+        let mut entries = std::fs::read_dir(format!("/sys/devices/system/cpu/cpu{cpu}")).ok()?;
+        entries
+            .find_map(|entry| entry.ok()?.file_name().to_str()?.strip_prefix("node")?.parse().ok())
+    };
+    cpus.iter().map(node).all_equal_value().ok()?
+}
+
+/// Sets variables for the libraries that are yet to start.
+#[allow(unsafe_code)]
+pub fn set_for_libraries(variables: &[(&str, String)]) {
+    for (name, value) in variables {
+        // SAFETY: the one caller runs before the rank has started any thread or library.
+        unsafe { std::env::set_var(name, value) };
+    }
 }
 
 /// Holds the calling thread to `cpus`. With none, it stays as it is.
@@ -100,7 +125,7 @@ pub fn fabric_settings() -> BTreeMap<String, String> {
     std::env::vars_os()
         .map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()))
         .filter(|(name, _): &(String, _)| {
-            starts(name, &SETTING_PREFIXES) && !starts(name, &LAUNCHER_PREFIXES) && !is_secret(name)
+            is_fabric_setting(name) && !starts(name, &LAUNCHER_PREFIXES) && !is_secret(name)
         })
         .collect()
 }

@@ -4,11 +4,16 @@ pub mod arena;
 pub mod backend;
 mod clock;
 mod control;
+mod crash;
+mod dial;
 mod driver;
 mod group;
 mod host;
 pub mod leftovers;
+mod nic;
 pub mod rank;
+mod sockets;
+mod transport;
 mod verify;
 mod workload;
 

@@ -15,11 +15,14 @@ use super::clock::Calibration;
 use super::control::{Control, Inbox};
 use super::driver::{self, Seat};
 use super::group::Garbled;
-use super::host;
+use super::transport::{self, TcpWatch};
 use super::workload::saboteur::Saboteur;
+use super::{crash, host, nic};
+use crate::model::case::Backend;
 use crate::model::protocol::{Down, ENV_VARIABLE, Hello, Ready, Setup, Up};
 use crate::model::result::FailureKind;
-use crate::model::setup::{Fabric, RankInfo};
+use crate::model::setup::{Fabric, RankInfo, UNKNOWN_TRANSPORT};
+use crate::net::nics::Devices;
 
 pub struct RankProcess {
     pub hello: Hello,
@@ -53,12 +56,23 @@ fn apply_profile_env() -> Result<()> {
     Err(again.exec()).context("cannot restart with the profile's `env`")
 }
 
+fn prepare_libraries(setup: &Setup) {
+    let mut variables = setup.nic.as_deref().map(nic::variables).unwrap_or_default();
+    // Open MPI counts ranks against the host's slots, not threads against the allowed cores.
+    if setup.oversubscribed && std::env::var_os("OMPI_MCA_mpi_yield_when_idle").is_none() {
+        let is_mpi = setup.backend == Backend::Mpi;
+        variables.extend(is_mpi.then(|| ("OMPI_MCA_mpi_yield_when_idle", "1".into())));
+    }
+    host::set_for_libraries(&variables);
+}
+
 impl RankProcess {
     fn start() -> Result<RankProcess> {
         apply_profile_env()?;
         let calibration = Calibration::start();
         let hello = host::hello()?;
-        let (control, setup, inboxes) = Control::connect(&hello)?;
+        let (control, setup, inboxes) = Control::connect(&hello, prepare_libraries)?;
+        crash::catch();
         let reporter = control.clone();
         std::panic::set_hook(Box::new(move |panic| {
             reporter.fail(FailureKind::Error, format!("internal error: {panic}"))
@@ -73,6 +87,7 @@ impl RankProcess {
         };
         // Before any library starts, so that its memory is near the core.
         rank.or_fail(rank.pin(0));
+        rank.or_fail(rank.setup.nic.as_deref().map_or(Ok(()), nic::check));
         Ok(rank)
     }
 
@@ -120,11 +135,14 @@ impl RankProcess {
     }
 
     fn info(&self, cpus_by_thread: &[Vec<usize>]) -> RankInfo {
+        let cpus: Vec<usize> = cpus_by_thread.concat().into_iter().sorted().dedup().collect();
         RankInfo {
             rank: self.hello.rank,
             host: self.hello.host.clone(),
             pid: self.hello.pid,
-            cpus: cpus_by_thread.concat().into_iter().sorted().dedup().collect(),
+            numa_node: host::numa_node_of(&cpus),
+            nic: None,
+            cpus,
             pinned: cpus_by_thread.iter().all(|cpus| cpus.len() == 1),
         }
     }
@@ -133,7 +151,7 @@ impl RankProcess {
         &self,
         thread: u32,
         inbox: &Inbox,
-        rank: RankInfo,
+        mut rank: RankInfo,
         open: &impl Fn(&Wiring) -> Result<(L, Fabric)>,
     ) -> Result<()> {
         let Setup { ranks, threads, one_host, oversubscribed, .. } = self.setup;
@@ -146,9 +164,18 @@ impl RankProcess {
             }
         };
         let members = ranks * threads;
-        let (link, fabric) =
+        let (mut link, mut fabric) =
             open(&Wiring { me, members, one_host, yielding: oversubscribed, exchange: &exchange })?;
         let init_time = self.set_up_at.elapsed();
+        // The libraries have set handlers of their own by now.
+        crash::catch();
+        let mut device = None;
+        if fabric.transport == UNKNOWN_TRANSPORT {
+            let ends = [0, members - threads];
+            device = transport::find(&mut link, &mut fabric, me, ends, one_host, &self.control)?;
+        }
+        rank.nic = nic::in_use(&fabric, device, &self.setup, &self.control, rank.numa_node);
+        let tcp = TcpWatch::start(&self.control, thread == 0 && !fabric.uses_tcp());
         let clock = self.calibration.finish();
         self.control.send(&Up::Ready(Box::new(Ready {
             rank,
@@ -157,10 +184,11 @@ impl RankProcess {
             env: host::fabric_settings(),
             clock: clock.info(),
             host_memory: host::available_memory(),
+            rdma_devices: Devices::of_this_host().active_rdma(),
         })));
         let seat = Seat { me, clock, control: &self.control, oversubscribed };
         let injection = self.setup.injection.clone().filter(|fault| fault.rank == self.hello.rank);
-        run_jobs(link, &seat, injection.map(Saboteur::new), inbox)
+        run_jobs(link, &seat, injection.map(Saboteur::new), inbox, tcp)
     }
 }
 
@@ -169,6 +197,7 @@ fn run_jobs<L: Capabilities + 'static>(
     seat: &Seat,
     mut saboteur: Option<Saboteur>,
     inbox: &Inbox,
+    mut tcp: TcpWatch,
 ) -> Result<()> {
     loop {
         match &*inbox.recv()? {
@@ -176,6 +205,7 @@ fn run_jobs<L: Capabilities + 'static>(
             Down::Finish => return Ok(()),
             other => bail!("expected a job, got {other:?}"),
         }
+        tcp.report();
         seat.control.send(&Up::Done);
     }
 }

@@ -5,15 +5,20 @@ mod fake_fabric;
 #[macro_use]
 mod support;
 
+mod cluster;
 mod collectives;
+mod crashes;
 #[cfg(feature = "mpi")]
 mod datatypes;
+mod launching;
 mod live_view;
 mod many_ranks;
 mod measuring;
 #[cfg(feature = "mpi")]
 mod one_sided;
 mod profiles;
+mod requirements;
 mod saving;
+mod serving;
 mod supervision;
 mod validation;

@@ -23,8 +23,16 @@ iterations = 1_000_000_000
 "#;
 
 pub fn start_endless<'a>(scene: &'a Scene, flags: &str) -> (Running<'a>, RunResult) {
+    start_endless_with(scene, "fabscope", flags)
+}
+
+pub fn start_endless_with<'a>(
+    scene: &'a Scene,
+    fabscope: &str,
+    flags: &str,
+) -> (Running<'a>, RunResult) {
     let running =
-        scene.write("endless.toml", ENDLESS).start(&format!("fabscope run endless.toml {flags}"));
+        scene.write("endless.toml", ENDLESS).start(&format!("{fabscope} run endless.toml {flags}"));
     let first_is_saved =
         || scene.saved().filter(|result| result.points[0].status == PointStatus::Ok);
     (running, eventually("the first point is saved", first_is_saved))

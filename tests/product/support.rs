@@ -89,7 +89,7 @@ pub struct Scene {
     _turn: MutexGuard<'static, ()>,
 }
 
-fn files_in(folder: impl AsRef<Path>) -> BTreeSet<PathBuf> {
+pub fn files_in(folder: impl AsRef<Path>) -> BTreeSet<PathBuf> {
     fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path()).collect()
 }
 
@@ -106,6 +106,14 @@ impl Scene {
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> &Scene {
         fs::write(self.path(name), contents).unwrap();
         self
+    }
+
+    /// Builds a library to preload into MPI ranks, and gives the flag that does so.
+    #[cfg(feature = "mpi")]
+    pub fn preload(&self, source: &str) -> String {
+        self.write("preload.c", format!("#include <mpi.h>\n{source}"));
+        self.run("mpicc.openmpi -shared -fPIC -o preload.so preload.c").exits(0);
+        format!("--backend mpi --set 'launch.env.LD_PRELOAD={}'", self.path("preload.so").display())
     }
 
     pub fn read(&self, name: &str) -> String {
@@ -224,6 +232,11 @@ impl Finished {
     pub fn prints(self, text: &str) -> Finished {
         assert!(self.stdout.contains(text), "no `{text}` in:\n{}", self.stdout);
         self
+    }
+
+    #[track_caller]
+    pub fn statuses(&self) -> Vec<PointStatus> {
+        self.result().points.iter().map(|point| point.status).collect()
     }
 
     #[track_caller]

@@ -2,9 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
+use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
-use crate::console::profile::launch_keys::Bind;
+use crate::console::profile::launch_keys::{Bind, LaunchSettings};
 use crate::model::protocol::{Cpu, Hello};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -14,29 +15,34 @@ pub struct Place {
     pub spare_cpus: Vec<usize>,
     /// Its host has more threads than cores.
     pub oversubscribed: bool,
+    pub nic: Option<String>,
 }
 
 /// A place for each of `ranks`, which are in rank order.
-pub fn place(ranks: &[Hello], threads: u32, bind: Bind) -> Vec<Place> {
+pub fn place(ranks: &[Hello], threads: u32, settings: &LaunchSettings) -> Result<Vec<Place>> {
     let mut places = vec![Place::default(); ranks.len()];
     for on_host in ranks.iter().into_group_map_by(|rank| &rank.host).into_values() {
         let mut taken = Taken::default();
-        let pins: Option<Vec<Vec<usize>>> = (on_host.iter())
-            .map(|rank| (0..threads).map(|_| taken.take(&rank.cpus)).collect())
-            .collect();
+        let pins: Option<Vec<Vec<usize>>> = match settings.cpus.is_empty() {
+            true => (on_host.iter())
+                .map(|rank| (0..threads).map(|_| taken.take(&rank.cpus)).collect())
+                .collect(),
+            false => Some(taken.take_chosen(&on_host, threads as usize, &settings.cpus)?),
+        };
         let oversubscribed = pins.is_none() || taken.by_core.values().any(|threads| *threads > 1);
         // Two spinning threads pinned to one CPU would take turns of milliseconds.
-        let pins = pins.filter(|_| bind == Bind::Core);
+        let pins = pins.filter(|_| settings.bind == Bind::Core || !settings.cpus.is_empty());
         for (nth, rank) in on_host.iter().enumerate() {
             let spare = rank.cpus.iter().filter(|cpu| !taken.by_core.contains_key(&cpu.core));
             places[rank.rank as usize] = Place {
                 pins: pins.as_ref().map(|pins| pins[nth].clone()).unwrap_or_default(),
                 spare_cpus: spare.map(|cpu| cpu.id).filter(|_| pins.is_some()).collect(),
                 oversubscribed,
+                nic: settings.nics.iter().cycle().nth(nth).cloned(),
             };
         }
     }
-    places
+    Ok(places)
 }
 
 #[derive(Default)]
@@ -46,6 +52,34 @@ struct Taken {
 }
 
 impl Taken {
+    /// The profile's `cpus`, in order, for the ranks of one host.
+    fn take_chosen(
+        &mut self,
+        ranks: &[&Hello],
+        threads: usize,
+        chosen: &[usize],
+    ) -> Result<Vec<Vec<usize>>> {
+        let (host, needed) = (&ranks[0].host, ranks.len() * threads);
+        ensure!(
+            chosen.len() >= needed,
+            "{host} needs {needed} CPUs for its ranks, but `cpus` has {}",
+            chosen.len()
+        );
+        for (rank, id) in
+            ranks.iter().flat_map(|rank| std::iter::repeat_n(rank, threads)).zip(chosen)
+        {
+            let cpu = rank.cpus.iter().find(|cpu| cpu.id == *id).with_context(|| {
+                let allowed = rank.cpus.iter().map(|cpu| cpu.id).join(",");
+                format!(
+                    "`cpus` names {id}, but rank {} on {host} may use only {allowed}",
+                    rank.rank
+                )
+            })?;
+            *self.by_core.entry(cpu.core).or_default() += 1;
+        }
+        Ok(chosen[..needed].chunks(threads).map(Vec::from).collect())
+    }
+
     /// The first free CPU of the least busy core.
     fn take(&mut self, allowed: &[Cpu]) -> Option<usize> {
         let free = allowed.iter().filter(|cpu| !self.cpus.contains(&cpu.id));
@@ -64,12 +98,37 @@ mod tests {
     fn ranks(allowed: &[(&str, &[usize])]) -> Vec<Hello> {
         let hello = |(rank, (host, cpus)): (u32, &(&str, &[usize]))| Hello {
             rank,
-            world: None,
             host: host.to_string(),
-            pid: 1,
             cpus: cpus.iter().map(|id| Cpu { id: *id, core: id & !1 }).collect(),
+            ..Hello::default()
         };
         (0..).zip(allowed).map(hello).collect()
+    }
+
+    fn place(ranks: &[Hello], threads: u32, bind: Bind) -> Vec<Place> {
+        super::place(ranks, threads, &LaunchSettings { bind, ..Default::default() }).unwrap()
+    }
+
+    #[test]
+    fn chosen_cpus_and_nics_go_by_local_rank() {
+        let all: &[usize] = &[0, 1, 2, 3];
+        let ranks = ranks(&[("a", all), ("b", all), ("a", all)]);
+        let with = |cpus: &[usize]| {
+            let nics = vec!["ib0".into(), "ib1".into()];
+            super::place(
+                &ranks,
+                1,
+                &LaunchSettings { cpus: cpus.into(), nics, ..Default::default() },
+            )
+        };
+        let places = with(&[3, 0]).unwrap();
+        assert_eq!(
+            (pins(&places), places[0].oversubscribed),
+            (vec![vec![3], vec![3], vec![0]], false)
+        );
+        assert_eq!(places.iter().filter_map(|place| place.nic.as_ref()).join(" "), "ib0 ib0 ib1");
+        assert!(with(&[2, 3]).unwrap()[0].oversubscribed);
+        assert!(with(&[3]).is_err() && with(&[3, 4]).is_err());
     }
 
     fn pins(places: &[Place]) -> Vec<Vec<usize>> {

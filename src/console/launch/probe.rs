@@ -20,6 +20,10 @@ pub fn ask(worker: &str, settings: &LaunchSettings) -> Result<Probe> {
 
 /// Stdout and stderr of a command that succeeds.
 pub fn output_of(command: &mut Command) -> Result<String> {
+    output_within(command, PATIENCE)
+}
+
+pub fn output_within(command: &mut Command, limit: Duration) -> Result<String> {
     // A file, unlike a pipe, cannot fill up or be held open by a grandchild.
     let file = std::fs::File::from(nix::sys::memfd::memfd_create(
         "output",
@@ -31,11 +35,11 @@ pub fn output_of(command: &mut Command) -> Result<String> {
     let status = loop {
         match child.try_wait()? {
             Some(status) => break status,
-            None if start.elapsed() < PATIENCE => std::thread::sleep(Duration::from_millis(1)),
+            None if start.elapsed() < limit => std::thread::sleep(Duration::from_millis(1)),
             None => {
                 child.kill()?;
                 child.wait()?;
-                bail!("no answer in {PATIENCE:?}");
+                bail!("no answer in {limit:?}");
             }
         }
     };

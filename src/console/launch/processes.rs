@@ -1,6 +1,6 @@
 //! The programs of one launch: starting them, keeping their output, and ending them.
 
-use std::collections::VecDeque;
+use std::net::SocketAddr;
 use std::process::{ExitStatus, Stdio};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -8,60 +8,81 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::unix::pipe;
 use tokio::process::Command;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::{JoinHandle, JoinSet};
 
 use super::Invocation;
+use super::output::Folded;
+use super::ssh::Order;
 use crate::model::names::printable;
+use crate::model::protocol::{CALL_ME, parse_addresses};
 
-const KEPT_LINES: usize = 40;
 const LONGEST_LINE: u64 = 1000;
 /// A grandchild can hold the pipe open for minutes, so its end is not waited for.
 const LAST_WORDS: Duration = Duration::from_millis(50);
+const TO_END_UNASKED: Duration = Duration::from_millis(200);
+const TO_OBEY_A_SIGNAL: Duration = Duration::from_secs(3);
 
-pub struct Processes {
-    /// Each leads a process group of its own, so that Ctrl-C reaches only the console.
-    running: Vec<Pid>,
-    exits: JoinSet<(Pid, std::io::Result<ExitStatus>)>,
-    lines: Arc<Mutex<VecDeque<String>>>,
-    reader: JoinHandle<()>,
+pub struct Exit {
+    pub succeeded: bool,
+    /// The program, and how it ended.
+    pub text: String,
 }
 
-impl Processes {
-    pub fn start(invocations: &[Invocation], link_env: &[(&str, String)]) -> Result<Processes> {
-        let (output, input) = std::io::pipe()?;
-        let lines = Arc::default();
-        let reader = tokio::spawn(keep_last(
-            pipe::Receiver::from_owned_fd(output.into())?,
-            Arc::clone(&lines),
-        ));
-        let mut processes = Processes { running: Vec::new(), exits: JoinSet::new(), lines, reader };
-        for Invocation { words, env } in invocations {
-            let mut child = Command::new(&words[0])
-                .args(&words[1..])
-                .envs(env.iter().cloned())
-                .envs(link_env.iter().cloned())
-                .stdin(Stdio::null())
-                .stdout(input.try_clone()?)
-                .stderr(input.try_clone()?)
-                .process_group(0)
-                .kill_on_drop(true)
-                .spawn()
-                .with_context(|| format!("cannot start {}", words[0]))?;
-            let pid = Pid::from_raw(child.id().expect("not yet waited for") as i32);
-            processes.running.push(pid);
-            processes.exits.spawn(async move { (pid, child.wait().await) });
-        }
-        Ok(processes)
+#[derive(Default)]
+pub struct Children {
+    /// Each leads a process group of its own, so that Ctrl-C reaches only the console.
+    running: Vec<Pid>,
+    exits: JoinSet<(Pid, String, std::io::Result<ExitStatus>)>,
+}
+
+impl Children {
+    pub fn start(
+        &mut self,
+        Invocation { words, env, starts }: &Invocation,
+        link_env: &[(String, String)],
+        stdout: Stdio,
+        stderr: Stdio,
+    ) -> Result<()> {
+        let order = (!starts.is_empty()).then(|| Order::line(starts, link_env)).transpose()?;
+        let mut child = Command::new(&words[0])
+            .args(&words[1..])
+            .envs(link_env.iter().chain(env).cloned())
+            .stdin(if order.is_some() { Stdio::piped() } else { Stdio::null() })
+            .stdout(stdout)
+            .stderr(stderr)
+            .process_group(0)
+            .kill_on_drop(true)
+            .spawn()
+            .with_context(|| format!("cannot start {}", words[0]))?;
+        let pid = Pid::from_raw(child.id().expect("not yet waited for") as i32);
+        let name = match &words[..] {
+            [ssh, .., host, _] if order.is_some() => format!("{ssh} {host}"),
+            _ => words[0].clone(),
+        };
+        self.running.push(pid);
+        self.exits.spawn(async move {
+            // Held open to the end: its closing tells the other side to stop.
+            let mut stdin = child.stdin.take();
+            if let Some((stdin, order)) = stdin.as_mut().zip(order) {
+                // If the program has ended already, its exit says why.
+                let _ = stdin.write_all(order.as_bytes()).await;
+            }
+            (pid, name, child.wait().await)
+        });
+        Ok(())
     }
 
-    /// How the next program to end did so. `None` once none is left.
-    pub async fn next_exit(&mut self) -> Option<String> {
-        let (pid, status) = self.exits.join_next().await?.expect("waiting does not panic");
+    /// `None` once no program is left.
+    pub async fn next_exit(&mut self) -> Option<Exit> {
+        let (pid, name, status) = self.exits.join_next().await?.expect("waiting does not panic");
         self.running.retain(|running| *running != pid);
-        Some(status.map_or_else(|error| error.to_string(), |status| status.to_string()))
+        let succeeded = status.as_ref().is_ok_and(ExitStatus::success);
+        let status = status.map_or_else(|error| error.to_string(), |status| status.to_string());
+        Some(Exit { succeeded, text: format!("{name}: {status}") })
     }
 
     /// Whether all programs ended within `limit`.
@@ -70,29 +91,73 @@ impl Processes {
         tokio::time::timeout(limit, all).await.is_ok()
     }
 
-    pub fn signal(&self, signal: Signal) {
+    /// Ends them in good order, or at once from the moment that `hurry` completes.
+    pub async fn end(&mut self, hurry: impl Future<Output = ()>) {
+        let in_good_order = async {
+            if !self.wait(TO_END_UNASKED).await {
+                self.signal(Signal::SIGCONT);
+                self.signal(Signal::SIGTERM);
+                self.wait(TO_OBEY_A_SIGNAL).await;
+            }
+        };
+        tokio::select! { () = in_good_order => {}, () = hurry => {} }
+        self.signal(Signal::SIGKILL);
+        self.wait(TO_OBEY_A_SIGNAL).await;
+    }
+
+    fn signal(&self, signal: Signal) {
         for group in &self.running {
             // It may have ended just now.
             let _ = killpg(*group, signal);
         }
     }
+}
+
+pub struct Processes {
+    pub children: Children,
+    /// Where ranks that cannot reach the console wait for its call.
+    pub callbacks: UnboundedReceiver<Vec<SocketAddr>>,
+    output: Arc<Mutex<Folded>>,
+    reader: JoinHandle<()>,
+}
+
+impl Processes {
+    pub fn start(invocations: &[Invocation], link_env: &[(String, String)]) -> Result<Processes> {
+        let (from_programs, input) = std::io::pipe()?;
+        let from_programs = pipe::Receiver::from_owned_fd(from_programs.into())?;
+        let (output, (call, callbacks)) = (Arc::default(), unbounded_channel());
+        let reader = tokio::spawn(read(from_programs, Arc::clone(&output), call));
+        let mut children = Children::default();
+        for invocation in invocations {
+            children.start(
+                invocation,
+                link_env,
+                input.try_clone()?.into(),
+                input.try_clone()?.into(),
+            )?;
+        }
+        Ok(Processes { children, callbacks, output, reader })
+    }
 
     pub async fn into_output(mut self) -> Vec<String> {
         let _ = tokio::time::timeout(LAST_WORDS, &mut self.reader).await;
         self.reader.abort();
-        self.lines.lock().expect("never held across a panic").drain(..).collect()
+        self.output.lock().expect("never held across a panic").lines()
     }
 }
 
-async fn keep_last(output: pipe::Receiver, lines: Arc<Mutex<VecDeque<String>>>) {
-    let (mut output, mut line) = (BufReader::new(output), Vec::new());
-    while (&mut output).take(LONGEST_LINE).read_until(b'\n', &mut line).await.is_ok_and(|n| n > 0) {
+async fn read(
+    from: pipe::Receiver,
+    output: Arc<Mutex<Folded>>,
+    call: UnboundedSender<Vec<SocketAddr>>,
+) {
+    let (mut from, mut line) = (BufReader::new(from), Vec::new());
+    while (&mut from).take(LONGEST_LINE).read_until(b'\n', &mut line).await.is_ok_and(|n| n > 0) {
         let text = printable(String::from_utf8_lossy(&line).trim_end());
         line.clear();
-        let mut lines = lines.lock().expect("never held across a panic");
-        lines.extend(Some(text).filter(|text| text.chars().any(char::is_alphanumeric)));
-        if lines.len() > KEPT_LINES {
-            lines.pop_front();
+        match text.split_once(CALL_ME) {
+            Some((_, addresses)) => drop(call.send(parse_addresses(addresses))),
+            None => output.lock().expect("never held across a panic").add(text),
         }
     }
 }

@@ -7,6 +7,7 @@ use strum::VariantArray;
 
 use super::document::{boolean, count};
 use super::plan::PlannedCase;
+use super::require;
 use crate::model::case::{Backend, Case, RmaSync, RmaWindow};
 use crate::model::catalogue::Pattern;
 use crate::model::collective::Collective;
@@ -62,6 +63,18 @@ macro_rules! key {
             takes: $takes,
             set: |planned, typed| $read(typed).map(|value| planned.case.$field = value),
             get: |planned| Some(planned.case.$field.to_string()),
+        }
+    };
+}
+
+macro_rules! gate {
+    ($field:ident, $help:literal, $read:expr, $write:expr) => {
+        CaseKey {
+            name: concat!("require.", stringify!($field)),
+            help: $help,
+            takes: any,
+            set: |planned, typed| $read(typed).map(|value| planned.require.$field = Some(value)),
+            get: |planned| Some(planned.require.$field.to_owned().map($write)?.to_string()),
         }
     };
 }
@@ -215,6 +228,24 @@ pub static CASE_KEYS: &[CaseKey] = &[
         set: |planned, typed| boolean(typed).map(|value| planned.optional = value),
         get: |planned| planned.optional.then(|| "true".into()),
     },
+    gate!(
+        transport,
+        "exit 1 unless it is this: shm, tcp, verbs, ...",
+        require::transport,
+        |name| name
+    ),
+    gate!(
+        max_time,
+        "or if a typical time is over this: \"2us\"",
+        parse_duration,
+        humantime::format_duration
+    ),
+    gate!(
+        min_bandwidth,
+        "or if a rate is under this: \"10GB/s\"",
+        require::bandwidth,
+        |rate| format!("{rate}B/s")
+    ),
 ];
 
 impl CaseKey {

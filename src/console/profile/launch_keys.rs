@@ -4,9 +4,14 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Result;
+use itertools::Itertools;
 use serde::Serialize;
 
-use super::document::{Entry, Node, Value};
+use super::case_keys::MAX_RANKS;
+use super::document::{Entry, Node, Value, count};
+use super::hostlist;
+use super::slurm_keys::SlurmSettings;
+use crate::console::serve::host_and_port;
 use crate::model::names::named_enum;
 use crate::model::protocol::ThreadLevel;
 use crate::model::setup::is_secret;
@@ -15,20 +20,26 @@ use crate::model::units::parse_duration;
 const SHORTEST_STALL: Duration = Duration::from_millis(500);
 
 named_enum! {
-    pub enum Launcher: "launcher" { Auto, Local, Mpirun }
+    pub enum Launcher: "launcher" { Auto, Local, Mpirun, Srun, Ssh }
 }
 
 named_enum! {
     pub enum Bind: "binding" { Core, None }
 }
 
-pub const LAUNCH_KEYS: [(&str, &str); 9] = [
-    ("launcher", "auto (default), local or mpirun"),
+pub const LAUNCH_KEYS: [(&str, &str); 15] = [
+    ("launcher", "auto (default), local, mpirun, srun or ssh"),
     ("program", "the launcher's program, if not the usual one"),
     ("args", "a list of arguments for it"),
     ("mpi_worker", "the fabscope-mpi to run; default: beside fabscope, then on PATH"),
     ("bind", "core (default) or none"),
-    ("ranks", "the default for the case key of that name"),
+    ("ranks", "the default for the case key of that name; with hosts, as many as they hold"),
+    ("hosts", "\"cn[01-16]\", a list, or the path of a host file"),
+    ("ranks_per_host", "default: the ranks spread evenly over the hosts"),
+    ("cpus", "a CPU for each rank of a host, in order: [2, 6]"),
+    ("nics", "an interface or RDMA device for each rank of a host, in turn"),
+    ("slurm", "what to allocate: { partition = \"debug\", time = \"10m\" }"),
+    ("connect", "HOST[:PORT] of a `fabscope serve`, in place of a launcher"),
     ("thread_level", "MPI's: single (default), funneled, serialized or multiple"),
     ("stall_timeout", "give up after this long without progress; default \"30s\""),
     ("env", "a table of variables, set in the ranks only"),
@@ -41,6 +52,12 @@ pub struct LaunchSettings {
     pub args: Vec<String>,
     pub mpi_worker: Option<String>,
     pub bind: Bind,
+    pub hosts: Vec<String>,
+    pub ranks_per_host: Option<u32>,
+    pub cpus: Vec<usize>,
+    pub nics: Vec<String>,
+    pub slurm: Option<SlurmSettings>,
+    pub connect: Option<String>,
     pub thread_level: ThreadLevel,
     #[serde(serialize_with = "as_typed")]
     pub stall_timeout: Duration,
@@ -56,6 +73,12 @@ impl Default for LaunchSettings {
             args: Vec::new(),
             mpi_worker: None,
             bind: Bind::Core,
+            hosts: Vec::new(),
+            ranks_per_host: None,
+            cpus: Vec::new(),
+            nics: Vec::new(),
+            slurm: None,
+            connect: None,
             thread_level: ThreadLevel::Single,
             stall_timeout: Duration::from_secs(30),
             env: BTreeMap::new(),
@@ -72,12 +95,41 @@ impl LaunchSettings {
             "args" => self.args = arguments(node)?,
             "mpi_worker" => self.mpi_worker = Some(node.text()?.into()),
             "bind" => self.bind = node.read(str::parse)?,
+            "hosts" => self.hosts = hosts(node)?,
+            "ranks_per_host" => {
+                self.ranks_per_host = Some(node.read(|typed| count(typed, 1..=MAX_RANKS))? as u32);
+            }
+            "cpus" => self.cpus = list(node, cpus)?,
+            "nics" => self.nics = list(node, nics)?,
+            "slurm" => {
+                let slurm = self.slurm.get_or_insert_default();
+                node.entries()?.iter().try_for_each(|entry| slurm.set(entry))?;
+            }
+            "connect" => {
+                self.connect = Some(node.read(|typed| host_and_port(typed).map(|_| typed.into()))?);
+            }
             "thread_level" => self.thread_level = node.read(str::parse)?,
             "stall_timeout" => self.stall_timeout = node.read(stall_timeout)?,
             "env" => node.entries()?.iter().try_for_each(|entry| self.set_variable(entry))?,
             _ => unreachable!("`{key}` is not a launch key"),
         }
         Ok(())
+    }
+
+    pub fn names_srun(&self) -> bool {
+        self.program.as_ref().is_some_and(|program| program.rsplit('/').next() == Some("srun"))
+    }
+
+    /// Whether the user has said that the run may make an allocation.
+    pub fn asks_for_slurm(&self) -> bool {
+        self.slurm.is_some() || self.launcher == Launcher::Srun || self.names_srun()
+    }
+
+    /// As many ranks as the hosts that were asked for hold.
+    pub fn ranks_for_hosts(&self) -> Option<u64> {
+        let named = Some(self.hosts.len() as u32).filter(|count| *count > 0);
+        let hosts = named.or(self.slurm.as_ref().and_then(SlurmSettings::nodes))?;
+        Some((u64::from(hosts) * u64::from(self.ranks_per_host.unwrap_or(1))).max(2))
     }
 
     fn set_variable(&mut self, Entry { name, name_origin, node }: &Entry) -> Result<()> {
@@ -97,6 +149,34 @@ impl LaunchSettings {
             .map(|(k, v)| (k.clone(), v.clone()))
             .collect()
     }
+}
+
+fn list<T>(node: &Node, read: fn(&str) -> Result<Vec<T>, String>) -> Result<Vec<T>> {
+    node.items()?.iter().map(|item| item.read(read)).flatten_ok().collect()
+}
+
+fn hosts(node: &Node) -> Result<Vec<String>> {
+    match node.value {
+        Value::List(_) => hostlist::distinct(list(node, hostlist::expand)?)
+            .map_err(|error| node.origin.error(error)),
+        _ => node.read(hostlist::read),
+    }
+}
+
+fn cpus(typed: &str) -> Result<Vec<usize>, String> {
+    Ok(hostlist::numbers(typed)?.iter().filter_map(|number| number.parse().ok()).collect())
+}
+
+fn nics(typed: &str) -> Result<Vec<String>, String> {
+    let is_name = |name: &str| {
+        name.starts_with(char::is_alphanumeric)
+            && name.chars().all(|c| c.is_alphanumeric() || "._-".contains(c))
+    };
+    let name = |name: &str| match is_name(name) {
+        true => Ok(name.into()),
+        false => Err(format!("`{name}` is not the name of a NIC, like ib0 or mlx5_0")),
+    };
+    typed.split(',').map(str::trim).map(name).collect()
 }
 
 fn arguments(node: &Node) -> Result<Vec<String>> {

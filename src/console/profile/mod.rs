@@ -2,8 +2,11 @@
 
 pub mod case_keys;
 mod document;
+pub mod hostlist;
 pub mod launch_keys;
 pub mod plan;
+pub mod require;
+mod slurm_keys;
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -83,6 +86,16 @@ impl Profile {
         Ok(profile)
     }
 
+    /// Hosts that are named are meant to be used.
+    fn fill_hosts(&mut self) {
+        if let Some(ranks) = self.launch.ranks_for_hosts() {
+            let origin = Origin::Flag("the ranks that `hosts` hold".into());
+            self.defaults
+                .entry("ranks")
+                .or_insert(Node { value: Value::Text(ranks.to_string()), origin });
+        }
+    }
+
     fn set_launch(&mut self, entry: &Entry) -> Result<()> {
         match entry.name_among("launch key", &LAUNCH_KEYS.map(|(name, _)| name))? {
             "ranks" if matches!(entry.name_origin, Origin::Flag(_)) => {
@@ -112,7 +125,9 @@ impl Profile {
             }
             _ => {
                 let entry = entry(path, Node::from_flag(origin.clone(), typed)?);
-                self.overrides.insert(case_key(&entry)?, entry.node);
+                for entry in flattened(&entry)? {
+                    self.overrides.insert(case_key(&entry)?, entry.node);
+                }
                 Ok(())
             }
         }
@@ -139,9 +154,24 @@ fn case_key(entry: &Entry) -> Result<&'static str> {
     })
 }
 
+/// `require = { max_time = .. }` stands for `require.max_time`, so that each gate can be overridden.
+fn flattened(entry: &Entry) -> Result<Vec<Entry>> {
+    let gate = |gate: &Entry| Entry { name: format!("require.{}", gate.name), ..gate.clone() };
+    let entries = match choose("key", &entry.name, &["require"]) {
+        Ok(_) => entry.node.entries()?.iter().map(gate).collect(),
+        Err(_) => vec![entry.clone()],
+    };
+    for gate in entries.iter().filter(|entry| entry.name.starts_with("require.")) {
+        if gate.node.items()?.len() > 1 {
+            return Err(gate.node.origin.error(format!("`{}` takes one value", gate.name)));
+        }
+    }
+    Ok(entries)
+}
+
 fn settings(table: &Node) -> Result<Settings> {
     let mut settings = Settings::new();
-    for entry in table.entries()? {
+    for entry in &table.entries()?.iter().map(flattened).collect::<Result<Vec<_>>>()?.concat() {
         if settings.insert(case_key(entry)?, entry.node.clone()).is_some() {
             return Err(entry.name_origin.error(format!("`{}` is set twice", entry.name)));
         }

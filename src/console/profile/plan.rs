@@ -10,6 +10,7 @@ use serde_json::json;
 use super::case_keys::{CASE_KEYS, CaseKey};
 use super::document::{Node, Origin};
 use super::launch_keys::LaunchSettings;
+use super::require::Require;
 use super::{Profile, Settings};
 use crate::model::case::{Backend, Buffers, Case, Validate};
 use crate::model::catalogue::Benchmark;
@@ -24,6 +25,7 @@ pub struct PlannedCase {
     pub case: Case,
     pub sizes: Vec<u64>,
     pub optional: bool,
+    pub require: Require,
 }
 
 /// Cases with equal keys run in one launch.
@@ -39,7 +41,12 @@ pub struct LaunchKey {
 
 impl PlannedCase {
     pub fn new(benchmark: Benchmark, backend: Backend) -> PlannedCase {
-        PlannedCase { case: Case::new(benchmark, backend), sizes: Vec::new(), optional: false }
+        PlannedCase {
+            case: Case::new(benchmark, backend),
+            sizes: Vec::new(),
+            optional: false,
+            require: Require::default(),
+        }
     }
 
     pub fn launch_key(&self) -> LaunchKey {
@@ -85,6 +92,7 @@ impl Profile {
             );
             self.cases.push((Origin::Flag(self.name.as_str().into()), Settings::new()));
         }
+        self.fill_hosts();
         // A value is checked even where another overrides it or no case takes it.
         let all_settings = self.cases.iter().map(|(_, settings)| settings);
         all_settings.chain([&self.defaults, &self.overrides]).try_for_each(check_values)?;
@@ -206,7 +214,8 @@ impl Expansion {
     }
 
     fn add_new_points(&mut self, mut planned: PlannedCase) {
-        let known = self.planned.entry(format!("{:?}", planned.case)).or_default();
+        let known =
+            self.planned.entry(format!("{:?}", (&planned.case, &planned.require))).or_default();
         planned.sizes.retain(|size| match known.entry(*size) {
             Entry::Vacant(entry) => {
                 entry.insert(self.cases.len());
@@ -318,7 +327,9 @@ impl Plan {
     /// The arguments of `fabscope` that run one point, with no need of the profile.
     pub fn arguments_for(&self, case: usize, size: u64) -> Vec<String> {
         let planned = PlannedCase { optional: false, ..self.cases[case].clone() };
-        let usual = PlannedCase::new(planned.case.benchmark, planned.case.backend);
+        let mut usual = PlannedCase::new(planned.case.benchmark, planned.case.backend);
+        usual.case.ranks =
+            self.launch.ranks_for_hosts().map_or(usual.case.ranks, |ranks| ranks as u32);
         let usual: Vec<_> = usual.keys().skip(2).collect();
         let mut words = vec!["run".to_string()];
         for (name, value) in planned.keys().filter(|key| !usual.contains(key)) {

@@ -35,11 +35,14 @@ pub fn text(plan: &Plan) -> String {
     }
     let mut lines = aligned(&rows, |column| column < 4);
 
+    if let Ok(Some(salloc)) = launch::allocation::request(plan, &launch::Site::current()) {
+        lines.push(format!("\nallocation for the whole run\n  {}", launch::command_line(&salloc)));
+    }
     let launches = plan.launches();
     for (key, cases) in &launches {
         let numbers = numbers(cases);
         lines.push(format!("\nlaunch of {} {} ranks for case {numbers}", key.ranks, key.backend));
-        lines.push(match launch::check(&plan.launch, key) {
+        lines.push(match launch::check(&plan.launch, key).map(|recipe| recipe.invocations) {
             Ok(all) if all.len() == 1 => format!("  {}", launch::command_line(&all[0].words)),
             Ok(all) => format!("  {}  ({} times)", launch::command_line(&all[0].words), all.len()),
             Err(cause) => format!("  cannot run here: {cause:#}"),

@@ -3,7 +3,7 @@
 use std::collections::{HashSet, VecDeque};
 use std::io;
 use std::sync::mpsc::Receiver;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
@@ -14,6 +14,7 @@ use crate::model::result::{Failure, RunResult};
 
 /// Waking for each event would take the CPU from a rank that often.
 const PAUSE: Duration = Duration::from_millis(200);
+const QUEUE_NOTES: Duration = Duration::from_secs(60);
 
 /// Prints each block of the table as soon as those before it are done, if `tables` is set.
 /// `finished` closes when the last event has been sent.
@@ -33,7 +34,7 @@ pub fn follow(
     )
     .with_style(style.expect("a fixed template").progress_chars("#>-"));
     let say = |text: &str| bar.suspend(|| note(text));
-    let mut was_waiting = false;
+    let (mut was_waiting, mut queue_noted) = (false, None::<Instant>);
 
     loop {
         let is_last = finished
@@ -44,6 +45,11 @@ pub fn follow(
             match &event {
                 Event::Launching { backend, ranks } => {
                     bar.set_message(format!("starting {ranks} {backend} ranks"))
+                }
+                Event::Queued(text) if !bar.is_hidden() => bar.set_message(printable(text)),
+                Event::Queued(text) if queue_noted.is_none_or(|at| at.elapsed() > QUEUE_NOTES) => {
+                    queue_noted = Some(Instant::now());
+                    note(text);
                 }
                 Event::CaseStarted { points, .. } => {
                     let point = &result.points[points.start];

@@ -66,8 +66,9 @@ fn heading(result: &RunResult, points: &[Point], is_grid: bool) -> Vec<String> {
     let Some(launch) = result.launch_of(points) else { return lines };
     let warning = launch.placement_warning().map(|warning| format!("; WARNING: {warning}"));
     lines.push(format!(
-        "{}; {}{}",
+        "{}; transport {}; {}{}",
         launch.fabric.library,
+        launch.fabric.transport,
         launch.placement(),
         warning.unwrap_or_default()
     ));

@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
+use itertools::Itertools;
+
 use super::admission::{Hosts, beyond_backend};
 use super::ranks::Ranks;
-use super::{Run, Trouble, startup};
-use crate::console::launch::placement::place;
-use crate::console::launch::{Invocation, invocations};
+use super::{Run, Trouble, startup, warnings};
+use crate::console::launch::placement::{Place, place};
+use crate::console::launch::{Recipe, command_line, recipe};
 use crate::console::profile::plan::LaunchKey;
 use crate::model::Rank;
 use crate::model::catalogue::Pattern;
@@ -27,15 +29,17 @@ pub async fn run(
 ) -> Result<(), (Trouble, Vec<String>)> {
     let early = |kind| move |error| (Trouble::failed(kind, format!("{error:#}")), Vec::new());
     let settings = &run.plan.launch;
-    let invocations = invocations(settings, key).map_err(early(FailureKind::Unavailable))?;
+    let recipe =
+        recipe(settings, key, &run.site.borrow()).map_err(early(FailureKind::Unavailable))?;
     run.emit(Event::Launching { backend: key.backend, ranks: key.ranks });
     let emit = |event| run.emit(event);
-    let ranks = Ranks::start(&invocations, key.ranks, settings.stall_timeout, run.stop, &emit)
+    let firewalled = run.site.borrow().firewalled;
+    let ranks = Ranks::start(&recipe, firewalled, settings.stall_timeout, run.stop, &emit)
         .map_err(early(FailureKind::Launch))?;
 
     let index = run.result().launches.len();
-    let mut session = Session { run, key, ranks, index };
-    let outcome = session.work(&invocations[0], cases).await;
+    let mut session = Session { run, key, recipe: &recipe, ranks, index };
+    let outcome = session.work(cases).await;
     for (rank, message) in session.ranks.take_late() {
         session.record(rank, message);
     }
@@ -49,6 +53,7 @@ pub async fn run(
 struct Session<'a> {
     run: &'a Run<'a>,
     key: &'a LaunchKey,
+    recipe: &'a Recipe,
     ranks: Ranks<'a>,
     /// Its place in the result's launches.
     index: usize,
@@ -59,15 +64,28 @@ impl Session<'_> {
         (self.key.ranks * self.key.threads) as usize
     }
 
-    async fn work(&mut self, invocation: &Invocation, cases: &[usize]) -> Result<(), Trouble> {
+    async fn work(&mut self, cases: &[usize]) -> Result<(), Trouble> {
         let hellos = self.ranks.gather().await?;
-        let oversubscribed = self.send_setups(&hellos);
-        let ready = self.open_links().await?;
+        if self.ranks.had_to_be_called() {
+            self.run.site.borrow_mut().firewalled = true;
+            if self.recipe.fails_behind_firewall {
+                return Err(Trouble::StartOver);
+            }
+        }
+        let places = self
+            .places(&hellos)
+            .map_err(|error| Trouble::failed(FailureKind::Launch, format!("{error:#}")))?;
+        let oversubscribed = places.iter().any(|place| place.oversubscribed);
+        let nics: Vec<_> = places.iter().map(|place| place.nic.clone()).collect();
+        self.send_setups(&hellos, places, oversubscribed);
+        let ready = self.open_links().await.map_err(|trouble| self.naming_the_launcher(trouble))?;
         let Ready { fabric, env, clock, .. } = ready[0].clone();
         let launch = Launch {
             backend: self.key.backend,
             fabric,
-            command: invocation.words.clone(),
+            launcher: self.recipe.launcher.into(),
+            command: self.recipe.invocations[0].words.clone(),
+            slurm_job: self.run.site.borrow().job.as_ref().map(|job| job.id.clone()),
             env,
             clock,
             ranks: ready.iter().map(|ready| ready.rank.clone()).collect(),
@@ -75,7 +93,9 @@ impl Session<'_> {
             output: Vec::new(),
         };
         self.run.emit(Event::Launched(Box::new(launch.clone())));
-        launch.placement_warning().into_iter().for_each(|warning| self.run.warn(warning.into()));
+        warnings::about(&launch, &ready, &nics)
+            .into_iter()
+            .for_each(|warning| self.run.warn(warning));
 
         let hosts = Hosts::new(&ready, self.key.threads);
         for case in cases {
@@ -84,17 +104,41 @@ impl Session<'_> {
             }
             self.run_case(*case, &launch, &hosts).await?;
         }
-        self.ranks.finish().await;
+        if let Some(crash) = self.ranks.finish().await {
+            self.run.warn(format!("after the last point, {crash}"));
+        }
         Ok(())
     }
 
-    /// Whether any host is oversubscribed.
-    fn send_setups(&self, hellos: &[Hello]) -> bool {
+    fn places(&self, hellos: &[Hello]) -> anyhow::Result<Vec<Place>> {
+        let Recipe { layout, launcher, invocations, .. } = self.recipe;
+        layout.verify(hellos, *launcher != "ssh").map_err(|error| {
+            anyhow::anyhow!(
+                "{error}. Check `hosts`, and the `args` for {}",
+                invocations[0].words[0]
+            )
+        })?;
+        place(hellos, self.key.threads, &self.run.plan.launch)
+    }
+
+    /// A library that does not start is most often one that its launcher does not fit.
+    fn naming_the_launcher(&self, mut trouble: Trouble) -> Trouble {
+        if let (Trouble::Failed { message, .. }, Some(library)) =
+            (&mut trouble, &self.recipe.library)
+        {
+            let command = command_line(&self.recipe.invocations[0].words);
+            *message += &format!("\n{library} was started by: {command}");
+        }
+        trouble
+    }
+
+    fn send_setups(&self, hellos: &[Hello], places: Vec<Place>, oversubscribed: bool) {
         let LaunchKey { backend, ref provider, ranks, threads, ref fabric, needs } = *self.key;
         let settings = &self.run.plan.launch;
-        let places = place(hellos, threads, settings.bind);
-        let oversubscribed = places.iter().any(|place| place.oversubscribed);
-        let one_host = hellos.iter().all(|hello| hello.host == hellos[0].host);
+        // Two hosts that were set up by hand may well have the same name.
+        let one_host = hellos
+            .iter()
+            .all(|hello| (&hello.host, &hello.aliases) == (&hellos[0].host, &hellos[0].aliases));
         for (rank, place) in (0..).zip(places) {
             let setup = Setup {
                 backend,
@@ -112,12 +156,12 @@ impl Session<'_> {
                 oversubscribed,
                 pins: place.pins,
                 spare_cpus: place.spare_cpus,
+                nic: place.nic,
                 silence_limit: settings.stall_timeout.max(LEAST_SILENCE),
                 injection: self.run.options.injection.clone().map(|(_, injection)| injection),
             };
-            self.ranks.send(rank, &Down::Setup(Box::new(setup)));
+            self.ranks.send(rank, Down::Setup(Box::new(setup)));
         }
-        oversubscribed
     }
 
     /// Relays the members' addresses until all are ready. Gives one answer per rank.
@@ -135,7 +179,8 @@ impl Session<'_> {
                     .send_all(&Down::Shared(shares.drain(..).map(|(_, bytes)| bytes).collect()));
             }
         }
-        ready.sort_by_key(|member| member.rank.rank);
+        // Of a rank's threads, only one may have found the transport.
+        ready.sort_by_key(|member| (member.rank.rank, member.fabric.transport_from.is_none()));
         ready.dedup_by_key(|member| member.rank.rank);
         Ok(ready)
     }
@@ -194,6 +239,17 @@ impl Session<'_> {
             }
             Up::Skipped { point, reason } => {
                 self.run.emit(Event::Dropped { point, status: PointStatus::Skipped, reason });
+            }
+            Up::UsedTcp { bytes } => {
+                let fabric = self.run.result().launches[self.index].fabric.clone();
+                if !fabric.uses_tcp() {
+                    let seen = format!("rank {rank} received {bytes} B over TCP during a case");
+                    let from = fabric.transport_from.iter().chain([&seen]).join("; then ");
+                    let transport = format!("{}+tcp", fabric.transport);
+                    self.run
+                        .warn(format!("the transport is not {} alone: {seen}", fabric.transport));
+                    self.run.emit(Event::TransportSeen { launch: self.index, transport, from });
+                }
             }
             Up::WrongData { point, from, message, damage } => {
                 let host = self.ranks.host(rank).into();

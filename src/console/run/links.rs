@@ -1,127 +1,90 @@
-//! The console's end of the control links. Only a peer with the token is heard.
+//! The console's end of the control links: where it listens, and who holds the connections.
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Result;
-use constant_time_eq::constant_time_eq;
-use serde::de::DeserializeOwned;
-use tokio::io::AsyncWriteExt;
-use tokio::net::tcp::OwnedReadHalf;
-use tokio::net::{TcpSocket, TcpStream};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::JoinSet;
-use tokio_stream::StreamExt;
-use tokio_util::codec::{FramedRead, LinesCodec};
 
-use crate::model::protocol::{Down, Greeting, Hello, Up};
-use crate::model::{Rank, VERSION};
+use super::hub::{self, Incoming, Order};
+use super::relay;
+use crate::console::launch::Recipe;
+use crate::console::serve;
+use crate::model::Rank;
+use crate::model::protocol::{ADDRESS_VARIABLE, Down, TOKEN_VARIABLE, addresses_text};
+use crate::net;
+use crate::net::handshake::{Credentials, new_token};
 
-const GREETING_BYTES: usize = 512;
-const GREETING_LIMIT: Duration = Duration::from_secs(5);
-const FRAME_BYTES: usize = 16 << 20;
-const BACKLOG: u32 = 8192;
-
-pub enum Incoming {
-    Joined(Hello, Outbox),
-    Message(Rank, Up),
-    Closed(Rank),
-    OtherVersion(String),
-}
-
-pub struct Outbox(UnboundedSender<Arc<str>>);
-
-/// A message as it goes on the wire, encoded once for all ranks.
-pub fn frame(message: &Down) -> Arc<str> {
-    (serde_json::to_string(message).expect("messages are plain data") + "\n").into()
-}
-
-impl Outbox {
-    pub fn send(&self, frame: &Arc<str>) {
-        // A closed link is reported by its reader.
-        let _ = self.0.send(frame.clone());
-    }
-}
+/// What the console needs beside links and launchers.
+const OWN_FILES: usize = 48;
+const FILES_PER_PROGRAM: usize = 2;
+/// Room for connections that have yet to prove themselves.
+const STRANGERS: usize = 1024;
 
 /// Dropping it closes every link, upon which the ranks end themselves.
 pub struct Links {
-    pub address: SocketAddr,
-    pub token: String,
+    /// How a rank finds the console.
+    pub env: Vec<(String, String)>,
     pub incoming: UnboundedReceiver<Incoming>,
-    _acceptor: JoinSet<()>,
+    /// The ranks that the console had to call.
+    pub calls: usize,
+    hubs: Vec<UnboundedSender<Order>>,
+    _tasks: JoinSet<()>,
 }
 
 impl Links {
-    pub fn listen() -> Result<Links> {
-        let socket = TcpSocket::new_v4()?;
-        socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
-        let listener = socket.listen(BACKLOG)?;
-        let address = listener.local_addr()?;
-        let mut secret = [0; 16];
-        getrandom::fill(&mut secret)?;
-        let token = hex::encode(secret);
-        let (sender, incoming) = unbounded_channel();
+    pub fn listen(recipe: &Recipe, firewalled: bool) -> Result<Links> {
+        let listener = net::listen(recipe.stays_here.then_some(Ipv4Addr::LOCALHOST.into()), 0)?;
+        let addresses = match firewalled && !recipe.stays_here {
+            true => Vec::new(),
+            false => net::addresses_of(&listener)?,
+        };
+        let token = if recipe.server.is_empty() { new_token()? } else { serve::token()? };
+        let ranks = recipe.layout.ranks as usize;
+        let own = OWN_FILES + FILES_PER_PROGRAM * recipe.invocations.len();
+        let limit = net::allow_open_files((own + 2 * ranks + STRANGERS) as u64)? as usize;
 
-        let mut acceptor = JoinSet::new();
-        let expected: Arc<str> = token.as_str().into();
-        acceptor.spawn(async move {
-            let mut links = JoinSet::new();
-            loop {
-                match listener.accept().await {
-                    Ok((stream, _)) => {
-                        drop(links.spawn(serve(stream, expected.clone(), sender.clone())))
-                    }
-                    // Out of descriptors, until silent strangers are dropped.
-                    Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
-                }
-                while links.try_join_next().is_some() {}
-            }
-        });
-        Ok(Links { address, token, incoming, _acceptor: acceptor })
-    }
-}
-
-type Lines = FramedRead<OwnedReadHalf, LinesCodec>;
-
-async fn read<T: DeserializeOwned>(lines: &mut Lines) -> Option<T> {
-    serde_json::from_str(&lines.next().await?.ok()?).ok()
-}
-
-async fn serve(
-    stream: TcpStream,
-    token: Arc<str>,
-    incoming: UnboundedSender<Incoming>,
-) -> Option<()> {
-    stream.set_nodelay(true).ok()?;
-    let (reader, mut writer) = stream.into_split();
-    let mut lines = FramedRead::new(reader, LinesCodec::new_with_max_length(GREETING_BYTES));
-    let greeting: Greeting =
-        tokio::time::timeout(GREETING_LIMIT, read(&mut lines)).await.ok()??;
-    constant_time_eq(greeting.token.as_bytes(), token.as_bytes()).then_some(())?;
-    if greeting.version != VERSION {
-        return incoming.send(Incoming::OtherVersion(greeting.version)).ok();
-    }
-    *lines.decoder_mut() = LinesCodec::new_with_max_length(FRAME_BYTES);
-    let hello: Hello = read(&mut lines).await?;
-    let rank = hello.rank;
-    let (outbox, mut frames) = unbounded_channel::<Arc<str>>();
-    incoming.send(Incoming::Joined(hello, Outbox(outbox))).ok()?;
-
-    let write = async {
-        while let Some(frame) = frames.recv().await {
-            if writer.write_all(frame.as_bytes()).await.is_err() {
-                break;
+        let (news, incoming) = unbounded_channel();
+        let (mut hubs, mut tasks) = (Vec::new(), JoinSet::new());
+        let mut new_hub = || {
+            let (hub, orders) = unbounded_channel();
+            hubs.push(hub);
+            orders
+        };
+        if own + ranks <= limit {
+            let (listener, credentials) =
+                (net::to_async(listener)?, Credentials::new(token.clone()));
+            tasks.spawn_local(hub::run(listener, credentials, limit - own, new_hub(), news));
+        } else {
+            // The other half is for the links that a relay makes by calling.
+            let capacity = (limit.saturating_sub(OWN_FILES) / 2).max(1);
+            for _ in 0..=ranks / capacity {
+                tasks.spawn_local(relay::start(
+                    &listener,
+                    &token,
+                    capacity,
+                    new_hub(),
+                    news.clone(),
+                )?);
             }
         }
-        // What the rank said before it went must still be read.
-        std::future::pending().await
-    };
-    let hear = async {
-        while let Some(message) = read(&mut lines).await {
-            incoming.send(Incoming::Message(rank, message)).ok()?;
-        }
-        incoming.send(Incoming::Closed(rank)).ok()
-    };
-    tokio::select! { ended = write => ended, ended = hear => ended }
+        let env = vec![
+            (ADDRESS_VARIABLE.into(), addresses_text(&addresses)),
+            (TOKEN_VARIABLE.into(), token),
+        ];
+        Ok(Links { env, incoming, calls: 0, hubs, _tasks: tasks })
+    }
+
+    /// To one rank, or to all.
+    pub fn send(&self, to: Option<Rank>, message: Down) {
+        let order = Order::Send(to, Arc::new(message));
+        // A hub that has ended has said so.
+        self.hubs.iter().for_each(|hub| drop(hub.send(order.clone())));
+    }
+
+    pub fn call(&mut self, addresses: Vec<SocketAddr>) {
+        let _ = self.hubs[self.calls % self.hubs.len()].send(Order::Call(addresses));
+        self.calls += 1;
+    }
 }

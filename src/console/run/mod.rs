@@ -1,11 +1,15 @@
 //! Supervises a run: launch after launch, with everything that happens sent out as events.
 
 pub mod admission;
+mod gates;
+mod hub;
 mod launch;
 mod links;
 mod ranks;
+pub mod relay;
 mod startup;
 pub mod stop;
+mod warnings;
 mod watchdog;
 
 use std::cell::{Ref, RefCell};
@@ -13,7 +17,11 @@ use std::ops::Range;
 use std::sync::mpsc::Sender;
 use std::time::SystemTime;
 
+use tokio::task::LocalSet;
+
 use self::stop::Stop;
+use super::launch::Site;
+use super::launch::allocation::{self, Allocation};
 use super::profile::plan::{LaunchKey, Plan};
 use crate::model::VERSION;
 use crate::model::event::Event;
@@ -22,8 +30,11 @@ use crate::model::inject::Injection;
 use crate::model::result::{FORMAT, Failure, FailureKind, PointStatus, RunResult, RunStatus};
 use crate::model::units::size_text;
 
-/// After a point takes its ranks down, this many new launches go on with the rest.
-const MAX_RELAUNCHES: usize = 8;
+/// After a point takes its ranks down, a new launch goes on with the rest, until this many in a
+/// row have measured no point to its end.
+const MAX_FRUITLESS: usize = 32;
+/// A stall counts for several, since it takes far longer than a crash.
+const STALL_WEIGHT: usize = 4;
 /// A broken fabric fails every point on every rank. The first few tell the story.
 const FAULTS_PER_POINT: usize = 8;
 const WRONG_DATA_REPORTS: usize = 5;
@@ -40,7 +51,13 @@ type Emit<'a> = &'a dyn Fn(Event);
 /// What ends a launch early.
 enum Trouble {
     Interrupted,
-    Failed { kind: FailureKind, point: Option<usize>, message: String },
+    /// The launch has learnt that it must be started another way.
+    StartOver,
+    Failed {
+        kind: FailureKind,
+        point: Option<usize>,
+        message: String,
+    },
 }
 
 impl Trouble {
@@ -76,15 +93,19 @@ pub fn supervise(
 ) {
     let cases = planned.cases();
     let ended = RefCell::new(vec![false; cases.len()]);
-    let run = Run { plan, options, stop, readers, cases, ended, result: RefCell::new(planned) };
+    let (site, result) = (RefCell::new(Site::current()), RefCell::new(planned));
+    let run = Run { plan, options, stop, readers, cases, ended, site, result };
     plan.warnings.iter().for_each(|warning| run.warn(warning.clone()));
     if let Some((typed, _)) = &options.injection {
         run.warn(format!(
             "--inject {typed} harms messages on purpose: this is no measure of the fabric"
         ));
     }
-    let cut_short = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
-        Ok(runtime) => runtime.block_on(run.launch_all()).err(),
+    if plan.launch.connect.is_some() && !plan.launch.env.is_empty() {
+        run.warn("`env` is set on this host only: start `fabscope serve` with the same".into());
+    }
+    let cut_short = match crate::net::runtime() {
+        Ok(runtime) => LocalSet::new().block_on(&runtime, run.within_allocation()).err(),
         Err(error) => Some(Trouble::failed(FailureKind::Launch, error.to_string())),
     };
     run.conclude(cut_short);
@@ -98,11 +119,30 @@ struct Run<'a> {
     /// The points of each case.
     cases: Vec<Range<usize>>,
     ended: RefCell<Vec<bool>>,
+    site: RefCell<Site>,
     result: RefCell<RunResult>,
 }
 
 impl Run<'_> {
     /// An error ends the whole run.
+    async fn within_allocation(&self) -> Result<(), Trouble> {
+        let failed = |error| Trouble::failed(FailureKind::Launch, format!("{error:#}"));
+        let request = allocation::request(self.plan, &self.site.borrow()).map_err(failed)?;
+        let Some(request) = request else { return self.launch_all().await };
+        let mut allocation = Allocation::ask(&request).map_err(failed)?;
+        let outcome = async {
+            let job = tokio::select! {
+                job = allocation.granted(|text| self.emit(Event::Queued(text))) => job.map_err(failed)?,
+                () = self.stop.requested(1) => return Err(Trouble::Interrupted),
+            };
+            self.site.borrow_mut().job = Some(job);
+            self.launch_all().await
+        };
+        let outcome = outcome.await;
+        allocation.release().await;
+        outcome
+    }
+
     async fn launch_all(&self) -> Result<(), Trouble> {
         for (index, planned) in self.plan.cases.iter().enumerate() {
             if let Some(reason) = admission::missing_memory(&planned.case) {
@@ -125,8 +165,12 @@ impl Run<'_> {
         key: &LaunchKey,
         mut cases: Vec<usize>,
     ) -> Result<(), Trouble> {
-        let mut reason = format!("its ranks went down {} times", MAX_RELAUNCHES + 1);
-        for _ in 0..=MAX_RELAUNCHES {
+        let mut reason = "too many launches in a row went down without finishing a point".into();
+        let measured =
+            || self.result().points.iter().filter(|point| point.status == PointStatus::Ok).count();
+        let mut fruitless = 0;
+        while fruitless < MAX_FRUITLESS {
+            let measured_before = measured();
             cases
                 .extract_if(.., |case| self.open_points(*case).is_empty())
                 .for_each(|case| self.end_case(case));
@@ -139,7 +183,23 @@ impl Run<'_> {
             let Err((trouble, output)) = launch::run(self, key, &cases).await else {
                 return Ok(());
             };
-            let Trouble::Failed { kind, point, message } = trouble else { return Err(trouble) };
+            let (kind, point, message) = match trouble {
+                Trouble::Failed { kind, point, message } => (kind, point, message),
+                Trouble::StartOver => continue,
+                Trouble::Interrupted => return Err(trouble),
+            };
+            let ended_job = || {
+                self.site.borrow().job.as_ref().and_then(|job| {
+                    Some(format!("Slurm job {} is {}: {message}", job.id, job.ended_as()?))
+                })
+            };
+            // Its ranks may fail in any way while the job is taken from them.
+            let (kind, message) = match kind {
+                FailureKind::Crash | FailureKind::WrongData => (kind, message),
+                _ => {
+                    ended_job().map_or((kind, message), |message| (FailureKind::RankLost, message))
+                }
+            };
             if kind == FailureKind::Unavailable {
                 self.unavailable(&cases, message);
                 return Ok(());
@@ -152,8 +212,12 @@ impl Run<'_> {
                 }
                 _ => self.report(kind, point, detail),
             }
-            // With no point to leave out, another launch would end the same way.
-            if point.is_none() {
+            if measured() > measured_before {
+                fruitless = 0;
+            } else if point.is_some() {
+                fruitless += if kind == FailureKind::Stall { STALL_WEIGHT } else { 1 };
+            } else {
+                // With no point to leave out, another launch would end the same way.
                 reason = message;
                 break;
             }
@@ -190,6 +254,7 @@ impl Run<'_> {
                 self.report(kind, point, message);
                 RunStatus::Failed
             }
+            Some(Trouble::StartOver) => unreachable!("it ends a launch, not the run"),
             None if skipped => {
                 let first = self.result().points[0].reason.clone().unwrap_or_default();
                 self.report(
@@ -199,7 +264,9 @@ impl Run<'_> {
                 );
                 RunStatus::Failed
             }
-            None if self.result().failures.is_empty() => RunStatus::Complete,
+            None if self.result().failures.iter().all(|f| f.kind == FailureKind::Requirement) => {
+                RunStatus::Complete
+            }
             None => RunStatus::Failed,
         };
         self.emit(Event::Finished(status));
@@ -230,7 +297,16 @@ impl Run<'_> {
 
     fn end_case(&self, case: usize) {
         if !std::mem::replace(&mut self.ended.borrow_mut()[case], true) {
-            self.emit(Event::CaseEnded { points: self.cases[case].clone() });
+            let points = self.cases[case].clone();
+            let missed = gates::missed(
+                &self.plan.cases[case],
+                &self.result().points[points.clone()],
+                &self.result(),
+            );
+            if let Some((first, detail)) = missed {
+                self.report(FailureKind::Requirement, Some(points.start + first), detail);
+            }
+            self.emit(Event::CaseEnded { points });
         }
     }
 
@@ -275,6 +351,8 @@ impl Run<'_> {
             FailureKind::Unavailable => "cannot run",
             FailureKind::Launch => "the launch failed",
             FailureKind::Error => "a rank failed",
+            FailureKind::Crash => "a rank crashed",
+            FailureKind::Requirement => "a requirement is not met",
             FailureKind::RankLost => "a rank was lost",
             FailureKind::Stall => "stalled",
         }

@@ -3,34 +3,35 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use itertools::Itertools;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tokio::time::{Interval, MissedTickBehavior};
 
-use super::links::{Incoming, Links, Outbox, frame};
+use super::hub::Incoming;
+use super::links::Links;
 use super::stop::Stop;
 use super::watchdog::{Stall, Watchdog};
 use super::{Emit, Trouble};
-use crate::console::launch::Invocation;
+use crate::console::launch::Recipe;
+use crate::console::launch::layout::some_of;
 use crate::console::launch::processes::Processes;
+use crate::model::Rank;
 use crate::model::event::{Event, Waiting};
-use crate::model::protocol::{ADDRESS_VARIABLE, Down, Hello, TOKEN_VARIABLE, Up};
+use crate::model::protocol::{Down, Hello, Up};
 use crate::model::result::FailureKind;
-use crate::model::{Rank, VERSION};
+use crate::net::host_name;
 
 /// When one rank dies its peers fail too. Their word may come first, so the rest is awaited.
 const AFTERMATH: Duration = Duration::from_millis(150);
 /// Profilers write their output in `MPI_Finalize`.
 const TO_FINALIZE: Duration = Duration::from_secs(10);
-const TO_NOTICE_THE_LINK: Duration = Duration::from_millis(200);
-const TO_OBEY_A_SIGNAL: Duration = Duration::from_secs(3);
-const NAMED_RANKS: usize = 8;
 
 pub struct Ranks<'a> {
     links: Links,
     processes: Processes,
-    joined: Vec<Option<(Hello, Outbox)>>,
+    recipe: &'a Recipe,
+    joined: Vec<Option<Hello>>,
+    absent: usize,
     started: Instant,
     /// How long each rank took to dial in.
     pub joined_after: Vec<Duration>,
@@ -53,23 +54,26 @@ enum Heard {
 
 impl<'a> Ranks<'a> {
     pub fn start(
-        invocations: &[Invocation],
-        count: u32,
+        recipe: &'a Recipe,
+        firewalled: bool,
         stall_timeout: Duration,
         stop: &'a Stop,
         emit: Emit<'a>,
     ) -> anyhow::Result<Ranks<'a>> {
-        let links = Links::listen()?;
-        let env =
-            [(ADDRESS_VARIABLE, links.address.to_string()), (TOKEN_VARIABLE, links.token.clone())];
+        let (mut links, count) = (Links::listen(recipe, firewalled)?, recipe.layout.ranks);
+        if !recipe.server.is_empty() {
+            links.call(recipe.server.clone());
+        }
         let watchdog = Watchdog::new(count, stall_timeout, Instant::now());
         let mut pings = tokio::time::interval(watchdog.ping_interval());
         pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
         Ok(Ranks {
             started: Instant::now(),
             joined_after: vec![Duration::ZERO; count as usize],
-            processes: Processes::start(invocations, &env)?,
+            processes: Processes::start(&recipe.invocations, &links.env)?,
             links,
+            recipe,
+            absent: count as usize,
             joined: (0..count).map(|_| None).collect(),
             gone: Vec::new(),
             late: VecDeque::new(),
@@ -88,7 +92,12 @@ impl<'a> Ranks<'a> {
         for _ in 0..self.joined.len() {
             self.hear().await?;
         }
-        Ok(self.joined.iter().flatten().map(|(hello, _)| hello.clone()).collect())
+        Ok(self.joined.iter().flatten().cloned().collect())
+    }
+
+    /// Whether a rank could not reach the console by itself.
+    pub fn had_to_be_called(&self) -> bool {
+        self.links.calls > 0 && self.recipe.server.is_empty()
     }
 
     pub async fn next(&mut self) -> Result<(Rank, Up), Trouble> {
@@ -104,32 +113,28 @@ impl<'a> Ranks<'a> {
         std::mem::take(&mut self.late)
     }
 
-    pub fn send(&self, rank: Rank, message: &Down) {
-        self.joined[rank as usize].iter().for_each(|(_, outbox)| outbox.send(&frame(message)));
+    pub fn send(&self, rank: Rank, message: Down) {
+        self.links.send(Some(rank), message);
     }
 
     pub fn send_all(&self, message: &Down) {
-        let frame = frame(message);
-        self.joined.iter().flatten().for_each(|(_, outbox)| outbox.send(&frame));
+        self.links.send(None, message.clone());
     }
 
     pub fn host(&self, rank: Rank) -> &str {
-        self.joined[rank as usize].as_ref().map_or("an unknown host", |(hello, _)| &hello.host)
+        self.joined[rank as usize].as_ref().map_or("an unknown host", |hello| &hello.host)
     }
 
     fn name(&self, rank: Rank) -> String {
-        match &self.joined[rank as usize] {
-            Some((hello, _)) => format!("rank {rank} on {} (pid {})", hello.host, hello.pid),
-            None => format!("rank {rank}"),
+        match (&self.joined[rank as usize], self.recipe.layout.host_of(rank)) {
+            (Some(hello), _) => format!("rank {rank} on {} (pid {})", hello.host, hello.pid),
+            (None, Some(host)) => format!("rank {rank} for {host}"),
+            (None, None) => format!("rank {rank}"),
         }
     }
 
     fn names(&self, ranks: &[Rank]) -> String {
-        let named = ranks.iter().take(NAMED_RANKS).map(|rank| self.name(*rank)).join(", ");
-        match ranks.len().saturating_sub(NAMED_RANKS) {
-            0 => named,
-            more => format!("{named} and {more} more"),
-        }
+        some_of(ranks.iter().map(|rank| self.name(*rank)))
     }
 
     async fn hear(&mut self) -> Result<Heard, Trouble> {
@@ -142,9 +147,10 @@ impl<'a> Ranks<'a> {
                     Ok(None) => {}
                     Err(trouble) => return Err(self.root_cause(trouble).await),
                 },
+                Some(addresses) = self.processes.callbacks.recv(), if self.absent > 0 => self.links.call(addresses),
                 // Once all have joined, their links tell when one ends, and which.
-                Some(status) = self.processes.next_exit(), if self.joined.iter().any(Option::is_none) => {
-                    let message = format!("the launch ended ({status}) before {}", self.absent());
+                Some(exit) = self.processes.children.next_exit(), if self.absent > 0 => {
+                    let message = format!("the launch ended ({}) before {}", exit.text, self.absent());
                     return Err(self.root_cause(Trouble::failed(FailureKind::Launch, message)).await);
                 }
                 _ = self.pings.tick() => self.ping()?,
@@ -153,8 +159,8 @@ impl<'a> Ranks<'a> {
     }
 
     fn absent(&self) -> String {
-        let absent: Vec<Rank> =
-            self.joined.iter().positions(Option::is_none).map(|r| r as Rank).collect();
+        let absent = (0..).zip(&self.joined).filter(|(_, hello)| hello.is_none());
+        let absent: Vec<Rank> = absent.map(|(rank, _)| rank).collect();
         format!("{} connected", self.names(&absent))
     }
 
@@ -162,26 +168,25 @@ impl<'a> Ranks<'a> {
         let now = Instant::now();
         let launch_failed = |message| Trouble::failed(FailureKind::Launch, message);
         match incoming {
-            Incoming::Joined(hello, outbox) => {
+            Incoming::Joined(hello) => {
                 let (rank, asked) = (hello.rank, self.joined.len());
                 let world = hello.world.map_or(asked, |world| world as usize);
                 let Some(seat @ None) =
                     self.joined.get_mut(rank as usize).filter(|_| world == asked)
                 else {
                     return Err(launch_failed(format!(
-                        "wrong world size: {asked} ranks were asked for, but the launcher started \
+                        "wrong world size: {asked} ranks were asked for, but {} started \
                          rank {rank} of {world} on {}. Check `program` and `args` in [launch]",
-                        hello.host
+                        self.recipe.invocations[0].words[0], hello.host
                     )));
                 };
-                *seat = Some((hello, outbox));
+                *seat = Some(hello);
+                self.absent -= 1;
                 self.joined_after[rank as usize] = now - self.started;
                 self.watchdog.heard(rank, None, now);
                 Ok(Some(Heard::Joined))
             }
-            Incoming::OtherVersion(version) => Err(launch_failed(format!(
-                "a worker is fabscope {version}, but this console is {VERSION}: build both from one source"
-            ))),
+            Incoming::Refused(message) => Err(launch_failed(message)),
             // From a rank that was refused.
             Incoming::Message(rank, _) | Incoming::Closed(rank)
                 if !matches!(self.joined.get(rank as usize), Some(Some(_))) =>
@@ -196,22 +201,32 @@ impl<'a> Ranks<'a> {
                 let message = format!("rank {rank} on {}: {message}", self.host(rank));
                 Err(Trouble::Failed { kind, point, message })
             }
+            Incoming::Message(rank, Up::Crashed { signal, point }) => {
+                let signal = Signal::try_from(signal).map_or("an unknown signal", Signal::as_str);
+                let message = format!("{} crashed with {signal}", self.name(rank));
+                Err(Trouble::Failed { kind: FailureKind::Crash, point, message })
+            }
             Incoming::Message(rank, message) => {
+                if matches!(message, Up::Share { .. } | Up::Ready(_) | Up::Done) {
+                    self.watchdog.answered(rank);
+                }
                 self.watchdog.heard(rank, None, now);
                 Ok(Some(Heard::Message(rank, message)))
             }
             Incoming::Closed(rank) => {
                 self.gone.push(rank);
-                let message = format!("{} was killed, or it crashed", self.name(rank));
+                let message = format!("{} was killed, or it ended by itself", self.name(rank));
                 Err(Trouble::failed(FailureKind::RankLost, message))
             }
         }
     }
 
-    /// A rank that vanished explains the errors of its peers, and wrong data outranks both.
+    /// A rank that vanished explains the errors of its peers, and a crash explains why it vanished.
+    /// Wrong data outranks all.
     async fn root_cause(&mut self, mut cause: Trouble) -> Trouble {
         let weight = |trouble: &Trouble| match trouble {
-            Trouble::Failed { kind: FailureKind::WrongData, .. } => 2,
+            Trouble::Failed { kind: FailureKind::WrongData, .. } => 3,
+            Trouble::Failed { kind: FailureKind::Crash, .. } => 2,
             Trouble::Failed { kind: FailureKind::Error, .. } => 0,
             _ => 1,
         };
@@ -238,11 +253,20 @@ impl<'a> Ranks<'a> {
             }
             return Ok(());
         }
-        let (kind, point, detail) = if self.joined.iter().any(Option::is_none) {
-            (FailureKind::Launch, None, format!("still waiting until {}", self.absent()))
+        let (kind, point, detail) = if self.absent > 0 {
+            let advice = self.recipe.advice.map(|advice| format!(". {advice}")).unwrap_or_default();
+            (FailureKind::Launch, None, format!("still waiting until {}{advice}", self.absent()))
         } else if silent.is_empty() {
-            let detail = "every rank answers, but none gets on: they wait inside the library";
-            (FailureKind::Stall, self.watchdog.point(), detail.into())
+            let detail = match self.watchdog.awaited() {
+                Some((ranks, sign)) => {
+                    format!("the others wait for {}: {sign}", self.names(&ranks))
+                }
+                None => {
+                    let all: Vec<Rank> = (0..self.joined.len() as Rank).collect();
+                    format!("{} wait for each other inside the library", self.names(&all))
+                }
+            };
+            (FailureKind::Stall, self.watchdog.point(), detail)
         } else {
             let detail =
                 format!("{} does not answer: it is stopped or cut off", self.names(&silent));
@@ -258,18 +282,28 @@ impl<'a> Ranks<'a> {
     }
 
     /// Lets the ranks close their libraries and exit. Every figure is in by now.
-    pub async fn finish(&mut self) {
+    /// Gives a crash on the way out.
+    pub async fn finish(&mut self) -> Option<String> {
         self.send_all(&Down::Finish);
         let mut deadline = std::pin::pin!(tokio::time::sleep(TO_FINALIZE));
         loop {
             tokio::select! {
                 () = self.stop.requested(1) => break,
                 () = &mut deadline => break,
-                exit = self.processes.next_exit() => if exit.is_none() { break },
+                exit = self.processes.children.next_exit() => if exit.is_none() { break },
                 _ = self.pings.tick() => self.send_all(&Down::Ping),
             }
         }
+        let mut crash = None;
+        while let Ok(incoming) = self.links.incoming.try_recv() {
+            if let Err(Trouble::Failed { kind: FailureKind::Crash, message, .. }) =
+                self.admit(incoming)
+            {
+                crash.get_or_insert(message);
+            }
+        }
         self.joined.clear();
+        crash
     }
 
     /// Ends whatever still runs, and gives the launch's output.
@@ -280,21 +314,13 @@ impl<'a> Ranks<'a> {
         }
         drop(links);
         // A stopped rank cannot see its link close, and a launcher may not wake it.
-        let here = nix::unistd::gethostname().unwrap_or_default();
-        for (hello, _) in joined.iter().flatten() {
-            if *hello.host == here && !gone.contains(&hello.rank) {
+        let here = host_name();
+        for hello in joined.iter().flatten() {
+            if hello.host == here && !gone.contains(&hello.rank) {
                 let _ = kill(Pid::from_raw(hello.pid as i32), Signal::SIGCONT);
             }
         }
-        let in_good_order = async {
-            if !processes.wait(TO_NOTICE_THE_LINK).await {
-                processes.signal(Signal::SIGTERM);
-                processes.wait(TO_OBEY_A_SIGNAL).await;
-            }
-        };
-        tokio::select! { () = in_good_order => {}, () = stop.requested(2) => {} }
-        processes.signal(Signal::SIGKILL);
-        processes.wait(TO_OBEY_A_SIGNAL).await;
+        processes.children.end(stop.requested(2)).await;
         processes.into_output().await
     }
 }

@@ -2,17 +2,23 @@
 
 use std::time::{Duration, Instant};
 
+use itertools::Itertools;
+
 use crate::model::Rank;
 use crate::model::protocol::Pulse;
 
 /// A batch may take this many times what rank 0 expected before its time counts as a stall.
 const SLACK: u32 = 4;
+/// A large launch is asked less often, which bounds the console's load.
+const TIME_PER_PING: Duration = Duration::from_millis(1);
 
 pub struct Watchdog {
     limit: Duration,
     last_progress: Instant,
     last_look: Instant,
     ranks: Vec<Option<(Instant, Pulse)>>,
+    /// How many of the console's questions each rank has answered.
+    answers: Vec<u64>,
 }
 
 /// How long the launch has been stuck, and on whom.
@@ -25,18 +31,19 @@ pub struct Stall {
 
 impl Watchdog {
     pub fn new(ranks: u32, limit: Duration, now: Instant) -> Watchdog {
-        Watchdog { limit, last_progress: now, last_look: now, ranks: vec![None; ranks as usize] }
+        let (answers, ranks) = (vec![0; ranks as usize], vec![None; ranks as usize]);
+        Watchdog { limit, last_progress: now, last_look: now, ranks, answers }
     }
 
     pub fn ping_interval(&self) -> Duration {
-        (self.limit / 5).min(Duration::from_secs(1))
+        (self.limit / 5).min(Duration::from_secs(1).max(TIME_PER_PING * self.ranks.len() as u32))
     }
 
     /// Any message but a pulse is progress.
     pub fn heard(&mut self, rank: Rank, pulse: Option<Pulse>, now: Instant) {
         let (heard, last) = self.ranks[rank as usize].get_or_insert((now, Pulse::default()));
         *heard = now;
-        if pulse.as_ref().is_none_or(|pulse| pulse.steps != last.steps) {
+        if pulse.as_ref().is_none_or(|pulse| (pulse.jobs, pulse.steps) != (last.jobs, last.steps)) {
             self.last_progress = now;
         }
         if let Some(pulse) = pulse {
@@ -44,10 +51,31 @@ impl Watchdog {
         }
     }
 
-    /// The point that the ranks were last heard to be in.
+    /// The rank has finished a stage: an exchange of addresses, its start or a job.
+    pub fn answered(&mut self, rank: Rank) {
+        self.answers[rank as usize] += 1;
+    }
+
+    /// The point of the rank that has come farthest.
     pub fn point(&self) -> Option<usize> {
-        let ranks = self.ranks.iter().flatten().filter(|(_, pulse)| pulse.point.is_some());
-        ranks.max_by_key(|(heard, _)| *heard)?.1.point
+        let pulses = self.ranks.iter().flatten().map(|(_, pulse)| pulse);
+        pulses.max_by_key(|pulse| (pulse.jobs, pulse.steps))?.point
+    }
+
+    /// The ranks that the others wait for, and how that shows. `None` if all look alike.
+    pub fn awaited(&self) -> Option<(Vec<Rank>, &'static str)> {
+        let ranks =
+            (0..).zip(&self.ranks).filter_map(|(rank, state)| Some((rank, &state.as_ref()?.1)));
+        let last = ranks.min_set_by_key(|(rank, pulse): &(Rank, _)| {
+            (self.answers[*rank as usize], pulse.steps)
+        });
+        let asleep =
+            last.iter().filter(|(_, pulse)| pulse.asleep).map(|(rank, _)| *rank).collect_vec();
+        if !asleep.is_empty() && asleep.len() < last.len() {
+            return Some((asleep, "blocked, and using no CPU"));
+        }
+        let behind = last.iter().map(|(rank, _)| *rank).collect_vec();
+        (behind.len() < self.ranks.len()).then_some((behind, "not as far on as they are"))
     }
 
     /// Call it once per ping.
@@ -94,13 +122,37 @@ mod tests {
 
     #[test]
     fn a_long_batch_is_no_stall_but_an_unexpected_one_is() {
-        let pulse =
-            |expected| Pulse { steps: 1, point: None, expected: Duration::from_secs(expected) };
+        let pulse = |expected| Pulse {
+            steps: 1,
+            expected: Duration::from_secs(expected),
+            ..Pulse::default()
+        };
         assert_eq!(after_40_s(|_, _| Some(pulse(20))).lasted, Duration::ZERO);
         assert_eq!(
             after_40_s(|_, _| Some(pulse(0))),
             Stall { lasted: Duration::from_secs(39), silent: vec![] }
         );
+    }
+
+    #[test]
+    fn the_awaited_rank_is_the_one_behind_or_asleep_and_never_one_that_is_done() {
+        let awaited = |ranks: [(bool, u64, bool); 3]| {
+            let mut watchdog = Watchdog::new(3, Duration::from_secs(30), Instant::now());
+            for (rank, (done, steps, asleep)) in (0..).zip(ranks) {
+                watchdog.heard(
+                    rank,
+                    Some(Pulse { steps, asleep, ..Pulse::default() }),
+                    Instant::now(),
+                );
+                if done {
+                    watchdog.answered(rank);
+                }
+            }
+            watchdog.awaited().map(|(ranks, _)| ranks)
+        };
+        assert_eq!(awaited([(false, 9, false), (true, 1, true), (false, 8, false)]), Some(vec![2]));
+        assert_eq!(awaited([(false, 9, true), (true, 1, true), (false, 9, false)]), Some(vec![0]));
+        assert_eq!(awaited([(false, 9, false); 3]), None);
     }
 
     #[test]

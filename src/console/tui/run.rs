@@ -141,6 +141,7 @@ impl Run {
             Event::Launching { backend, ranks } => {
                 self.launching = Some(format!("starting {ranks} ranks for {backend}"));
             }
+            Event::Queued(text) => self.launching = Some(text.clone()),
             Event::Launched(launch) => {
                 self.launching = None;
                 let warning = launch.placement_warning();

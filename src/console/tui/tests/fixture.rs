@@ -67,7 +67,9 @@ pub fn launched(backend: Backend, library: &str, host: &str, pinned: bool) -> Ev
     Event::Launched(Box::new(Launch {
         backend,
         fabric: Fabric { library: library.into(), transport: "shm".into(), ..Default::default() },
+        launcher: "local".into(),
         command: Vec::new(),
+        slurm_job: None,
         env: Default::default(),
         clock: Default::default(),
         ranks: vec![rank(0), rank(1)],

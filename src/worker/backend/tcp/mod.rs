@@ -1,12 +1,12 @@
 //! The built-in backend: one kernel socket per peer, polled. Each message has an 8-byte header.
 
+mod mesh;
+
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Read, Write};
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
-use std::time::Duration;
+use std::net::TcpStream;
 
 use anyhow::{Context, Result, bail, ensure};
-use serde::{Deserialize, Serialize};
 
 use super::capabilities::Capabilities;
 use super::{Member, Messaging, Tag, Wiring};
@@ -14,36 +14,11 @@ use crate::model::setup::Fabric;
 use crate::worker::arena::{Arena, Span};
 
 const HEADER: usize = 8;
-const INTRODUCTION_LIMIT: Duration = Duration::from_secs(2);
-
-#[derive(Serialize, Deserialize)]
-struct Address {
-    socket: SocketAddr,
-    /// Only the launch's members learn it, so nobody else can pose as one.
-    secret: [u8; 16],
-}
 
 pub fn open(wiring: &Wiring) -> Result<(Link, Fabric)> {
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-    let mut secret = [0; 16];
-    getrandom::fill(&mut secret)?;
-    let mine = postcard::to_stdvec(&Address { socket: listener.local_addr()?, secret })?;
-    let addresses = (wiring.exchange)(mine)?;
-
-    let mut peers: Vec<Option<Peer>> = addresses.iter().map(|_| None).collect();
-    for (peer, address) in addresses.iter().enumerate().take(wiring.me as usize) {
-        let address: Address = postcard::from_bytes(address)?;
-        let mut stream = TcpStream::connect(address.socket)
-            .with_context(|| format!("cannot connect to member {peer} at {}", address.socket))?;
-        stream.write_all(&[&address.secret[..], &wiring.me.to_le_bytes()].concat())?;
-        peers[peer] = Some(Peer::new(stream)?);
-    }
-    while peers[wiring.me as usize + 1..].iter().any(Option::is_none) {
-        let (mut stream, _) = listener.accept()?;
-        if let Some(peer) = introduction(&mut stream, &secret) {
-            peers[peer as usize] = Some(Peer::new(stream)?);
-        }
-    }
+    let streams = mesh::connect(wiring)?.into_iter();
+    let peers =
+        streams.map(|stream| stream.map(Peer::new).transpose()).collect::<Result<_, _>>()?;
     let link = Link {
         peers,
         busy: Vec::new(),
@@ -59,13 +34,6 @@ pub fn open(wiring: &Wiring) -> Result<(Link, Fabric)> {
         ..Fabric::default()
     };
     Ok((link, fabric))
-}
-
-fn introduction(stream: &mut TcpStream, secret: &[u8; 16]) -> Option<Member> {
-    let (mut shown, mut member) = ([0; 16], [0; 4]);
-    stream.set_read_timeout(Some(INTRODUCTION_LIMIT)).ok()?;
-    stream.read_exact(&mut shown).and_then(|()| stream.read_exact(&mut member)).ok()?;
-    constant_time_eq::constant_time_eq(&shown, secret).then_some(Member::from_le_bytes(member))
 }
 
 struct Transfer {

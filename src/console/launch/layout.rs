@@ -1,0 +1,168 @@
+//! How many ranks go on which host, and whether the launcher did as it was told.
+
+use std::net::ToSocketAddrs;
+
+use anyhow::{Result, bail, ensure};
+use itertools::Itertools;
+
+use super::Site;
+use crate::console::profile::launch_keys::{LaunchSettings, Launcher};
+use crate::model::protocol::Hello;
+use crate::net::host_name;
+
+/// An interconnect has two ends.
+const NODES_BY_DEFAULT: u32 = 2;
+const NAMED: usize = 8;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Layout {
+    pub ranks: u32,
+    /// The ranks on each host, most first. Empty if that is left to the launcher.
+    pub counts: Vec<u32>,
+    /// One for each count, or none if they are not known.
+    pub hosts: Vec<String>,
+}
+
+impl Layout {
+    pub fn new(settings: &LaunchSettings, site: &Site, ranks: u32) -> Result<Layout> {
+        let allocated = site.job.as_ref().filter(|_| settings.launcher != Launcher::Local);
+        let names = match allocated {
+            Some(job) if settings.hosts.is_empty() => &job.hosts,
+            _ => &settings.hosts,
+        };
+        let asked = settings.slurm.as_ref().and_then(|slurm| slurm.nodes());
+        let available = Some(names.len() as u32).filter(|count| *count > 0).or(asked);
+        let by_default = settings.asks_for_slurm().then_some(NODES_BY_DEFAULT);
+        let counts: Vec<u32> = match (settings.ranks_per_host, available.or(by_default)) {
+            (Some(each), _) => {
+                let needed = ranks.div_ceil(each);
+                if let Some(available) = available.filter(|available| *available < needed) {
+                    bail!(
+                        "{ranks} ranks with `ranks_per_host` = {each} need {needed} hosts, not {available}"
+                    );
+                }
+                (0..needed).map(|host| each.min(ranks - host * each)).collect()
+            }
+            (None, Some(hosts)) => {
+                (0..hosts.min(ranks)).map(|host| (ranks - host).div_ceil(hosts)).collect()
+            }
+            (None, None) => Vec::new(),
+        };
+        Ok(Layout { ranks, hosts: names.iter().take(counts.len()).cloned().collect(), counts })
+    }
+
+    pub fn most_per_host(&self) -> u32 {
+        self.counts.first().copied().unwrap_or(self.ranks)
+    }
+
+    pub fn names_others(&self) -> bool {
+        !self.hosts.iter().all(|host| is_this_host(host))
+    }
+
+    /// Launchers fill the hosts in order.
+    pub fn host_of(&self, rank: u32) -> Option<&String> {
+        let mut hosts = self.hosts.iter().zip(&self.counts);
+        let mut end = 0;
+        hosts.find_map(|(host, count)| {
+            end += count;
+            (rank < end).then_some(host)
+        })
+    }
+
+    /// `cn01:2,cn02:1`
+    pub fn with_slots(&self) -> String {
+        self.hosts.iter().zip(&self.counts).map(|(host, count)| format!("{host}:{count}")).join(",")
+    }
+
+    /// `names_hold` is false where a name may stand for any host, as in ssh's configuration.
+    pub fn verify(&self, ranks: &[Hello], names_hold: bool) -> Result<()> {
+        if self.counts.is_empty() {
+            return Ok(());
+        }
+        let found = ranks.iter().into_group_map_by(|rank| &rank.host);
+        let fits = found.len() == self.counts.len()
+            && found.values().all(|ranks| ranks.len() <= self.most_per_host() as usize);
+        let is_found = |name: &String| {
+            let mut hosts = found.values().map(|ranks| ranks[0]);
+            if hosts.clone().any(|host| same_name(name, &host.host) || host.aliases.contains(name))
+            {
+                return true;
+            }
+            // A name that only the launcher knows cannot be checked.
+            let Ok(addresses) = (name.as_str(), 0).to_socket_addrs() else { return true };
+            let addresses = addresses.map(|address| address.ip().to_string()).collect_vec();
+            match is_this_host(name) {
+                true => hosts.any(|host| host.host == host_name()),
+                false => {
+                    hosts.any(|host| host.aliases.iter().any(|alias| addresses.contains(alias)))
+                }
+            }
+        };
+        let asked = match self.hosts.is_empty() {
+            true => format!("{} hosts", self.counts.len()),
+            false => some_of(self.with_slots().split(',').map(String::from)),
+        };
+        ensure!(
+            fits && (!names_hold || self.hosts.iter().all(is_found)),
+            "wrong hosts: the ranks were to run on {asked}, but they are on {}",
+            some_of(found.iter().map(|(host, ranks)| format!("{host}:{}", ranks.len())).sorted())
+        );
+        Ok(())
+    }
+}
+
+pub fn some_of(names: impl Iterator<Item = String>) -> String {
+    let names = names.collect_vec();
+    let named = names.iter().take(NAMED).join(", ");
+    match names.len().saturating_sub(NAMED) {
+        0 => named,
+        more => format!("{named} and {more} more"),
+    }
+}
+
+pub fn is_this_host(name: &str) -> bool {
+    ["localhost", "127.0.0.1", "::1"].contains(&name) || same_name(name, &host_name())
+}
+
+/// With or without its domain.
+fn same_name(a: &str, b: &str) -> bool {
+    let (a, b) = (a.to_lowercase() + ".", b.to_lowercase() + ".");
+    a.starts_with(&b) || b.starts_with(&a)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn layout(hosts: &str, ranks_per_host: Option<u32>, ranks: u32) -> Result<Layout> {
+        let hosts = hosts.split(' ').map(String::from).collect();
+        Layout::new(
+            &LaunchSettings { hosts, ranks_per_host, ..Default::default() },
+            &Site::default(),
+            ranks,
+        )
+    }
+
+    #[test]
+    fn ranks_spread_over_hosts_unless_told_how_many_to_each() {
+        let slots = |each, ranks| layout("a b c", each, ranks).unwrap().with_slots();
+        assert_eq!(slots(None, 2), "a:1,b:1");
+        assert_eq!(slots(None, 7), "a:3,b:2,c:2");
+        assert_eq!(slots(Some(4), 5), "a:4,b:1");
+        assert!(layout("a b c", Some(2), 7).is_err());
+    }
+
+    #[test]
+    fn ranks_on_other_or_fewer_hosts_are_refused() {
+        let asked = layout("127.0.0.2 127.0.0.3", None, 2).unwrap();
+        let passes = |hosts: [u8; 2]| {
+            let on = |n| Hello {
+                host: format!("cn{n}"),
+                aliases: vec![format!("127.0.0.{n}")],
+                ..Hello::default()
+            };
+            asked.verify(&hosts.map(on), true).is_ok()
+        };
+        assert_eq!([[3, 2], [2, 2], [2, 4]].map(passes), [true, false, false]);
+    }
+}
