@@ -118,7 +118,7 @@ pub struct Pulse {
     pub asleep: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Ready {
     pub rank: RankInfo,
     /// From its setup until its link was open.

@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use nix::sys::signal::{Signal, killpg};
-use nix::unistd::Pid;
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::unistd::{Pid, getsid, setsid};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::unix::pipe;
 use tokio::process::Command;
@@ -34,7 +34,7 @@ pub struct Exit {
 
 #[derive(Default)]
 pub struct Children {
-    /// Each leads a process group of its own, so that Ctrl-C reaches only the console.
+    /// Each leads a session of its own, so that Ctrl-C reaches only the console.
     running: Vec<Pid>,
     exits: JoinSet<(Pid, String, std::io::Result<ExitStatus>)>,
 }
@@ -48,13 +48,12 @@ impl Children {
         stderr: Stdio,
     ) -> Result<()> {
         let order = (!starts.is_empty()).then(|| Order::line(starts, link_env)).transpose()?;
-        let mut child = Command::new(&words[0])
+        let mut child = in_own_session(&words[0])
             .args(&words[1..])
             .envs(link_env.iter().chain(env).cloned())
             .stdin(if order.is_some() { Stdio::piped() } else { Stdio::null() })
             .stdout(stdout)
             .stderr(stderr)
-            .process_group(0)
             .kill_on_drop(true)
             .spawn()
             .with_context(|| format!("cannot start {}", words[0]))?;
@@ -93,6 +92,7 @@ impl Children {
 
     /// Ends them in good order, or at once from the moment that `hurry` completes.
     pub async fn end(&mut self, hurry: impl Future<Output = ()>) {
+        let sessions = self.running.clone();
         let in_good_order = async {
             if !self.wait(TO_END_UNASKED).await {
                 self.signal(Signal::SIGCONT);
@@ -103,6 +103,7 @@ impl Children {
         tokio::select! { () = in_good_order => {}, () = hurry => {} }
         self.signal(Signal::SIGKILL);
         self.wait(TO_OBEY_A_SIGNAL).await;
+        end_strays(&sessions);
     }
 
     fn signal(&self, signal: Signal) {
@@ -110,6 +111,27 @@ impl Children {
             // It may have ended just now.
             let _ = killpg(*group, signal);
         }
+    }
+}
+
+#[allow(unsafe_code)]
+fn in_own_session(program: &str) -> Command {
+    let mut command = Command::new(program);
+    // SAFETY: `setsid` is a plain system call, which may be made between fork and exec.
+    unsafe { command.pre_exec(|| Ok(setsid().map(drop)?)) };
+    command
+}
+
+/// mpirun leaves its `ssh` to a host that is cut off, in a process group of its own.
+fn end_strays(sessions: &[Pid]) {
+    if sessions.is_empty() {
+        return;
+    }
+    let all = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    let all = all.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).map(Pid::from_raw);
+    for stray in all.filter(|pid| getsid(Some(*pid)).is_ok_and(|id| sessions.contains(&id))) {
+        // It may have ended just now.
+        let _ = kill(stray, Signal::SIGTERM);
     }
 }
 
