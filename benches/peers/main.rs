@@ -3,9 +3,11 @@
 //! Arguments pick comparisons by name. `LAUNCHES` sets how often each side runs.
 
 mod console;
+mod launch;
 mod libfabric;
 mod mpi;
 mod programs;
+mod simulated;
 mod steady;
 mod tally;
 
@@ -19,9 +21,14 @@ const COMPARISONS: &[(&str, Comparison)] = &[
     ("checked", mpi::checked),
     ("libfabric", libfabric::figures),
     ("console", console::cost),
+    ("scale", launch::scale),
+    ("start", launch::start),
 ];
 
 fn main() {
+    if std::env::var_os(simulated::VARIABLE).is_some() {
+        return simulated::main();
+    }
     let launches =
         std::env::var("LAUNCHES").map_or(11, |n| n.parse().expect("LAUNCHES is a count"));
     let wanted: Vec<String> =

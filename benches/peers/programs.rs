@@ -119,7 +119,7 @@ fn is_finished(result: &std::path::Path) -> bool {
     read.is_ok() && !head.contains("\"running\"")
 }
 
-fn peak_memory(pid: Pid) -> Option<u64> {
+pub fn peak_memory(pid: Pid) -> Option<u64> {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
     let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
     Some(line.trim().strip_suffix(" kB")?.parse::<u64>().ok()? * 1024)
