@@ -28,13 +28,15 @@ fn a_flood_of_output_is_folded_and_stays_out_of_the_table() {
 }
 
 #[test]
-fn relays_hold_more_ranks_than_the_console_may_open_files() {
+fn relays_hold_the_links_of_a_console_that_is_short_of_files() {
     let scene = Scene::new();
-    let launcher = own_launcher(&scene, "");
+    let launcher = own_launcher(&scene, r#"grep -ls "^PPid:.$PPID$" /proc/[0-9]*/status | wc -l"#);
     let done = scene
-        .run(&format!("prlimit --nofile=64 {ONE_POINT} --iterations 3 --ranks 56 {launcher}"))
+        .run(&format!("prlimit --nofile=64 {ONE_POINT} --iterations 3 --ranks 40 {launcher}"))
         .exits(0);
-    assert_eq!(done.result().launches[0].ranks.len(), 56);
+    let launch = &done.result().launches[0];
+    // The console's children: six relays and the launcher.
+    assert_eq!((launch.ranks.len(), &*launch.output[0]), (40, "7"));
 }
 
 #[test]

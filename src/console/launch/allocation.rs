@@ -17,6 +17,16 @@ use crate::console::profile::hostlist;
 use crate::console::profile::plan::Plan;
 
 const GRANTED: &str = "fabscope-holds-the-allocation";
+const ENDED: [&str; 8] = [
+    "CANCELLED",
+    "COMPLETING",
+    "COMPLETED",
+    "FAILED",
+    "NODE_FAIL",
+    "PREEMPTED",
+    "SUSPENDED",
+    "TIMEOUT",
+];
 const QUEUE_NEWS: Duration = Duration::from_secs(1);
 /// Each question is a load on the scheduler.
 const ASK_WHY_EVERY: Duration = Duration::from_secs(30);
@@ -41,7 +51,7 @@ impl Job {
 
     /// Slurm's word for how the job ended, if it has.
     pub fn ended_as(&self) -> Option<String> {
-        squeue(&self.id, "%T").filter(|state| state != "RUNNING")
+        squeue(&self.id, "%T").filter(|state| ENDED.contains(&state.as_str()))
     }
 }
 
@@ -63,13 +73,14 @@ pub fn request(plan: &Plan, site: &Site) -> Result<Option<Vec<String>>> {
         nodes = nodes.max(layout.counts.len());
         (per_host, threads) = (per_host.max(layout.most_per_host()), threads.max(key.threads));
     }
-    let mut words = vec![
-        "salloc".into(),
-        "--job-name=fabscope".into(),
-        format!("--nodes={nodes}"),
-        format!("--ntasks-per-node={per_host}"),
-        format!("--cpus-per-task={threads}"),
-    ];
+    let mut words = vec!["salloc".into(), "--job-name=fabscope".into(), format!("--nodes={nodes}")];
+    // Slurm refuses more tasks on a node than it has CPUs, even with `--overcommit`.
+    if !settings.slurm.as_ref().is_some_and(|slurm| slurm.overcommits()) {
+        words.extend([
+            format!("--ntasks-per-node={per_host}"),
+            format!("--cpus-per-task={threads}"),
+        ]);
+    }
     words
         .extend(settings.hosts.get(..nodes).map(|hosts| format!("--nodelist={}", hosts.join(","))));
     words.extend(settings.slurm.iter().flat_map(|slurm| slurm.salloc_options()));

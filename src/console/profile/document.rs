@@ -1,5 +1,6 @@
 //! A profile or a flag as a tree of text, in which each value knows where it was written.
 
+use std::net::Ipv6Addr;
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -85,7 +86,9 @@ impl Node {
 
     /// A flag's value: TOML if it starts like a list, a table or a string, else plain text.
     pub fn from_flag(origin: Origin, typed: &str) -> Result<Node> {
-        if !typed.starts_with(['[', '{', '"']) {
+        let bracketed = typed.strip_prefix('[').and_then(|rest| rest.split_once(']'));
+        let is_ipv6 = bracketed.is_some_and(|(address, _)| address.parse::<Ipv6Addr>().is_ok());
+        if is_ipv6 || !typed.starts_with(['[', '{', '"']) {
             return Ok(Node { value: Value::Text(typed.into()), origin });
         }
         let value = DeValue::parse(typed).map_err(|error| origin.error(error.message()))?;

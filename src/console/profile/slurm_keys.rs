@@ -48,6 +48,10 @@ impl SlurmSettings {
         self.0.get("nodes")?.parse().ok()
     }
 
+    pub fn overcommits(&self) -> bool {
+        self.0.get("overcommit").is_some_and(|on| on == "true")
+    }
+
     /// The plugin for `srun --mpi`.
     pub fn mpi(&self) -> Option<&str> {
         self.0.get("mpi").map(String::as_str)

@@ -39,3 +39,49 @@ pub fn about(launch: &Launch, ranks: &[Ready], nics: &[Option<String>]) -> Vec<S
     }));
     warnings
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::setup::{Fabric, Nic, RankInfo};
+
+    fn about_two_hosts(transport: &str, near: bool, asked: &str) -> Vec<String> {
+        let nic = Nic { name: "eth0".into(), near: Some(near), ..Nic::default() };
+        let rank = |host: &str| RankInfo {
+            host: host.into(),
+            pinned: true,
+            nic: Some(nic.clone()),
+            ..RankInfo::default()
+        };
+        let ready =
+            Ready { rank: rank("a"), rdma_devices: vec!["mlx5_0".into()], ..Ready::default() };
+        let launch = Launch {
+            backend: Backend::Mpi,
+            fabric: Fabric {
+                library: "MPICH".into(),
+                transport: transport.into(),
+                ..Fabric::default()
+            },
+            launcher: String::new(),
+            command: Vec::new(),
+            slurm_job: None,
+            env: Default::default(),
+            clock: Default::default(),
+            ranks: vec![rank("a"), rank("b")],
+            oversubscribed: false,
+            output: Vec::new(),
+        };
+        about(&launch, &[ready], &[Some(asked.into()), None])
+    }
+
+    #[test]
+    fn tcp_beside_rdma_a_far_nic_and_another_nic_are_each_flagged() {
+        assert!(about_two_hosts("verbs", true, "eth0").is_empty());
+        assert_eq!(
+            about_two_hosts("verbs+tcp", true, "eth0"),
+            ["MPICH runs over TCP, although a has RDMA: mlx5_0"]
+        );
+        assert!(about_two_hosts("verbs", false, "eth0")[0].contains("another NUMA node"));
+        assert!(about_two_hosts("verbs", true, "ib0")[0].contains("`nics` names ib0"));
+    }
+}

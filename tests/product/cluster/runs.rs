@@ -191,9 +191,10 @@ fn a_slow_link_is_no_stall_and_misses_its_gate() {
 fn sixty_four_ranks_run_on_four_hosts() {
     let cluster = cluster!();
     let backend = if cfg!(feature = "mpi") { "mpi" } else { "tcp" };
-    for flags in
-        ["--backend tcp".into(), format!("--backend {backend} --set launch.slurm.overcommit=true")]
-    {
+    for flags in [
+        "--backend tcp".into(),
+        format!("--backend {backend} --set launch.slurm={{overcommit=true,exclusive=true}}"),
+    ] {
         let done = one_point(&cluster, &format!("--hosts node[1-4] --ranks 64 {flags}")).exits(0);
         let counts = done.result().launches[0].ranks.iter().counts_by(|rank| rank.host.clone());
         assert_eq!(counts.into_values().collect_vec(), [16; 4]);
