@@ -37,7 +37,7 @@ impl Cluster {
         if !(nix::unistd::geteuid().is_root() && owns_all_ids) {
             assert!(std::env::var_os("CI").is_none(), "CI must run as root, for the test cluster");
             // Past the harness, which hides what a passing test prints.
-            writeln!(std::io::stderr(), "NOT RUN: the test cluster needs root").unwrap();
+            std::io::stderr().write_all(b"NOT RUN: the test cluster needs root\n").unwrap();
             return None;
         }
         let cluster = Cluster { scene: Scene::new() };
