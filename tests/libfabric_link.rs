@@ -15,7 +15,7 @@ use std::{env, fs, panic, process, thread};
 
 use fabscope::model::setup::Fabric;
 use fabscope::worker::arena::Span;
-use fabscope::worker::backend::libfabric::{self, Link};
+use fabscope::worker::backend::libfabric::{self, Link, Request};
 use fabscope::worker::backend::{Member, Messaging, Tag, Unavailable, Wiring};
 use fabscope::worker::leftovers;
 use nix::sys::signal::{Signal, raise};
@@ -115,7 +115,10 @@ impl Control {
     fn open(&self, provider: Option<&str>) -> anyhow::Result<(Link, Fabric)> {
         let exchange = &|bytes| Ok(self.exchange(bytes));
         let Control { me, members, .. } = *self;
-        libfabric::open(provider, &Wiring { me, members, one_host: true, yielding: true, exchange })
+        libfabric::open(
+            &Request::plain(provider),
+            &Wiring { me, members, one_host: true, yielding: true, exchange },
+        )
     }
 }
 
@@ -415,7 +418,7 @@ fn members_that_never_yield_trade_messages() {
         let control = Control::new(me, 2);
         let exchange = &|bytes| Ok(control.exchange(bytes));
         let wiring = Wiring { me, members: 2, one_host: true, yielding: false, exchange };
-        let (link, fabric) = libfabric::open(Some("shm"), &wiring).unwrap();
+        let (link, fabric) = libfabric::open(&Request::plain(Some("shm")), &wiring).unwrap();
         let mut peer = Peer { me, other: me ^ 1, link, fabric, control };
         [8, 5000].into_iter().for_each(|len| peer.round_trip(len, len));
         peer.control.barrier();
@@ -439,7 +442,7 @@ fn without_shm_the_default_is_the_first_hardware_provider() {
     pass_in_copies(1, Some(fake_fabric::library().as_ref()), |_| {
         let (library, providers) = libfabric::probe().unwrap();
         assert_eq!(library, "libfabric 1.17");
-        assert_eq!(providers, fake_fabric::PERSONALITIES);
+        assert_eq!(providers, [&fake_fabric::PERSONALITIES[..], &["iwarp", "usnic"]].concat());
         let (_link, fabric) = Control::new(0, 1).open(None).unwrap();
         assert_eq!(fabric.provider.as_deref(), Some("verbs;ofi_rxm"));
     });
@@ -451,7 +454,7 @@ fn an_unknown_provider_is_unavailable_and_the_usable_ones_are_listed() {
         for name in ["shm", "warp", "nul\0"] {
             let why = why_unavailable(Control::new(0, 1).open(Some(name)).err().unwrap());
             assert!(why.contains(&format!("no provider {name:?}")), "{why}");
-            assert!(why.ends_with("usable providers: verbs, efa, cxi, gni"), "{why}");
+            assert!(why.ends_with("usable providers: verbs, efa, cxi, gni, iwarp, usnic"), "{why}");
         }
     });
 }
@@ -511,7 +514,7 @@ fn a_rank_that_ends_itself_while_connecting_leaves_no_shared_memory_file() {
             anyhow::bail!("the console is gone")
         };
         let wiring = Wiring { me: 0, members: 2, one_host: true, yielding: true, exchange };
-        let error = libfabric::open(Some("shm"), &wiring).err().unwrap();
+        let error = libfabric::open(&Request::plain(Some("shm")), &wiring).err().unwrap();
         assert_eq!(error.root_cause().to_string(), "the console is gone");
     });
 }

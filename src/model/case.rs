@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::catalogue::{Access, AtomicKind, Benchmark, Form, Pattern, Peers, Shape};
 use super::collective::{Collective, Root};
 use super::element::{Datatype, Op};
-use super::fabric_options::{CollectivesBy, Completion, FabricOptions, Needs};
+use super::fabric_options::{CollectivesBy, Completion, EndpointType, FabricOptions, Needs};
 use super::layout::Layout;
 use super::names::{named_enum, saved_as_text};
 use super::topology::Topology;
@@ -139,7 +139,11 @@ impl Case {
         let rotates =
             (is_two_sided || collective(|c| c != Collective::Barrier)) && form != Form::Persistent;
         let syncs = collective(|c| c != Collective::Barrier) || form == Form::NonBlocking;
-        let writes = is_remote && !matches!(pattern, Pattern::OneSided(_, Access::Get));
+        let writes = matches!(
+            pattern,
+            Pattern::OneSided(_, Access::Put | Access::WriteData)
+                | Pattern::Atomic(AtomicKind::Update)
+        );
         Case {
             benchmark,
             backend,
@@ -247,7 +251,8 @@ impl Case {
 
     /// The op and datatype, then the keys that differ from their defaults, as `window 16`.
     pub fn details(&self) -> Vec<String> {
-        let usual = Case::new(self.benchmark, self.backend);
+        let mut usual = Case::new(self.benchmark, self.backend);
+        usual.fabric.endpoint = Some(EndpointType::Rdm);
         let mut details = Vec::from_iter(self.op.map(|op| op.to_string()));
         details.extend(self.datatype.map(|datatype| datatype.to_string()));
         macro_rules! unusual {

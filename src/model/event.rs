@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::case::Backend;
+use super::fabric_options::EndpointType;
 use super::fault::Fault;
 use super::result::{
     Failure, Figures, LaunchFigure, PointStatus, RunResult, RunStatus, ValidationStatus,
@@ -24,11 +25,12 @@ pub enum Event {
     },
     /// They are ready. This is the next entry of `RunResult::launches`.
     Launched(Box<Launch>),
-    /// `provider` is the one in use, also where the profile left the choice open.
+    /// `provider` and `endpoint` are those in use, also where the profile left the choice open.
     CaseStarted {
         points: Range<usize>,
         launch: usize,
         provider: Option<String>,
+        endpoint: Option<EndpointType>,
     },
     /// Replaces the point's earlier figures. The point is partial until `last`.
     Measured {
@@ -82,9 +84,10 @@ impl RunResult {
     pub fn apply(&mut self, event: &Event) {
         match event {
             Event::Launched(launch) => self.launches.push((**launch).clone()),
-            Event::CaseStarted { points, provider, .. } => {
+            Event::CaseStarted { points, provider, endpoint, .. } => {
                 for point in &mut self.points[points.clone()] {
                     point.case.provider.clone_from(provider);
+                    point.case.fabric.endpoint = *endpoint;
                 }
             }
             Event::Measured { point, launch, figures, checked, last } => {

@@ -32,7 +32,7 @@ named_enum! {
 
 named_enum! {
     pub enum FailureKind: "failure" {
-        WrongData, Unavailable, Launch, Error, Crash, RankLost, Stall, Requirement,
+        WrongData, Unavailable, Unsupported, Launch, Error, Crash, RankLost, Stall, Requirement,
     }
 }
 

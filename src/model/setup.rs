@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Rank;
 use super::case::Backend;
+use super::fabric_options::EndpointType;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Launch {
@@ -34,6 +35,7 @@ pub struct Fabric {
     pub library: String,
     /// libfabric's full name for the provider: `tcp;ofi_rxm`.
     pub provider: Option<String>,
+    pub endpoint: Option<EndpointType>,
     /// `shm`, `tcp`, `verbs`, ..., a mix such as `shm+tcp`, or `unknown`.
     pub transport: String,
     /// How the transport is known.

@@ -77,6 +77,17 @@ impl Group {
         self.parent.map_or(Ok(()), |parent| send(link, parent, value))
     }
 
+    /// As `reduce`, but every member gets the whole.
+    pub fn all_reduce<T: Serialize + DeserializeOwned>(
+        &self,
+        link: &mut impl Messaging,
+        value: &mut T,
+        merge: impl Fn(&mut T, T),
+    ) -> Result<()> {
+        self.reduce(link, value, merge)?;
+        if self.leads() { self.tell(link, value) } else { self.hear(link).map(|all| *value = all) }
+    }
+
     pub fn barrier(&self, link: &mut impl Messaging) -> Result<()> {
         let nothing = Span::default();
         self.children.iter().try_for_each(|child| link.recv(*child, Tag::Group, nothing))?;

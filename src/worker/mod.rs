@@ -22,14 +22,16 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 
 use crate::model::case::Backend;
-use crate::model::protocol::Probe;
+use crate::model::protocol::{Probe, Setup};
 
 /// `fabscope worker`: the rank for every backend but MPI.
 pub fn main() -> ExitCode {
     rank::main(|rank| match rank.setup.backend {
         Backend::Tcp => rank.serve(backend::tcp::open),
         Backend::Libfabric => {
-            rank.serve(|wiring| backend::libfabric::open(rank.setup.provider.as_deref(), wiring))
+            let Setup { provider, fabric: options, needs, .. } = rank.setup.clone();
+            let request = backend::libfabric::Request { provider, options, needs };
+            rank.serve(|wiring| backend::libfabric::open(&request, wiring))
         }
         Backend::Mpi => bail!("`mpi_worker` must name a build of fabscope-mpi"),
     })

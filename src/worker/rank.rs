@@ -9,7 +9,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 
-use super::backend::capabilities::Capabilities;
+use super::backend::capabilities::{Capabilities, StrayCompletion, Unsupported};
 use super::backend::{Unavailable, Wiring};
 use super::clock::Calibration;
 use super::control::{Control, Inbox};
@@ -99,7 +99,9 @@ impl RankProcess {
         result.unwrap_or_else(|error| {
             let kind = if error.is::<Unavailable>() {
                 FailureKind::Unavailable
-            } else if error.is::<Garbled>() {
+            } else if error.is::<Unsupported>() {
+                FailureKind::Unsupported
+            } else if error.is::<Garbled>() || error.is::<StrayCompletion>() {
                 FailureKind::WrongData
             } else {
                 FailureKind::Error

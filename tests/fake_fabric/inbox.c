@@ -7,10 +7,6 @@
 #include <sys/stat.h>
 #include <sys/uio.h>
 
-struct header {
-    uint64_t tag, len;
-};
-
 struct inbox inbox_create(void) {
     int fd = memfd_create("fake-fabric", MFD_CLOEXEC);
     MUST(fd >= 0);
@@ -23,10 +19,9 @@ int inbox_open(const struct inbox_name *name) {
     return open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
 }
 
-void inbox_append(int inbox, uint64_t tag, const void *bytes, size_t len) {
-    struct header header = {tag, len};
-    struct iovec parts[] = {{&header, sizeof header}, {(void *)bytes, len}};
-    MUST(writev(inbox, parts, 2) == (ssize_t)(sizeof header + len));
+void inbox_append(int inbox, const struct header *header, const void *bytes) {
+    struct iovec parts[] = {{(void *)header, sizeof *header}, {(void *)bytes, header->len}};
+    MUST(writev(inbox, parts, 2) == (ssize_t)(sizeof *header + header->len));
 }
 
 struct message *inbox_take(struct inbox *inbox) {
@@ -41,8 +36,7 @@ struct message *inbox_take(struct inbox *inbox) {
         return NULL;
 
     struct message *message = malloc(sizeof *message + header.len);
-    message->tag = header.tag;
-    message->len = header.len;
+    message->header = header;
     MUST(pread(fd, message->bytes, header.len, start) == (ssize_t)header.len);
 
     const off_t chunk = 1 << 20;

@@ -9,14 +9,15 @@ use std::{env, fs};
 
 const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fake_fabric");
 
-/// The names to give as the provider.
+/// The providers with tagged `rdm` endpoints. `iwarp` has only `msg`, and `usnic` only `dgram`.
 pub const PERSONALITIES: [&str; 4] = ["verbs", "efa", "cxi", "gni"];
 
 /// The file to name in `FABSCOPE_LIBFABRIC`.
 pub fn library() -> PathBuf {
     let flags = ["-shared", "-fPIC", "-Wl,--version-script=exports.map"];
-    let files = ["inbox.c", "objects.c", "offers.c", "regions.c", "transfers.c"];
-    build("libfabric-fake.so", flags.iter().chain(&files))
+    let files = "arithmetic.c completions.c connections.c inbox.c messages.c objects.c offers.c \
+                 one_sided.c regions.c transfers.c";
+    build("libfabric-fake.so", flags.into_iter().chain(files.split(' ')))
 }
 
 /// A program that breaks the rule named in its arguments.

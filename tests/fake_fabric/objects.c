@@ -1,7 +1,7 @@
-/* Fabric, domain, address vector, queue and endpoint: opening, binding and the order of closing. */
+/* Fabric, domain, address vector and endpoint: opening, binding and the order of closing. */
 #include "fake.h"
 
-static int release(void *object, int users, int *parent_users) {
+int release(void *object, int users, int *parent_users) {
     RULE("closed-in-use", users == 0);
     if (parent_users)
         --*parent_users;
@@ -14,6 +14,7 @@ static int close_addresses(struct fid *fid) {
     for (size_t i = 0; i < peers->count; i++)
         close(peers->inboxes[i]);
     free(peers->inboxes);
+    free(peers->names);
     return release(peers, peers->users, &peers->domain->users);
 }
 
@@ -21,11 +22,13 @@ static int insert_addresses(struct fid_av *fid, const void *names, size_t count,
                             uint64_t flags, void *context) {
     struct address_vector *peers = (struct address_vector *)fid;
     peers->inboxes = reallocarray(peers->inboxes, peers->count + count, sizeof(int));
+    peers->names = reallocarray(peers->names, peers->count + count, sizeof *peers->names);
     for (size_t i = 0; i < count; i++) {
         int inbox = inbox_open((const struct inbox_name *)names + i);
         if (inbox < 0)
             return i;
         out[i] = FIRST_ADDRESS + peers->count;
+        peers->names[peers->count] = ((const struct inbox_name *)names)[i];
         peers->inboxes[peers->count++] = inbox;
     }
     return count;
@@ -43,24 +46,6 @@ static int open_addresses(struct fid_domain *parent, struct fi_av_attr *attr, st
     return 0;
 }
 
-static int close_queue(struct fid *fid) {
-    struct queue *queue = (struct queue *)fid;
-    return release(queue, queue->endpoint != NULL, &queue->domain->users);
-}
-
-static int open_queue(struct fid_domain *parent, struct fi_cq_attr *attr, struct fid_cq **out,
-                      void *context) {
-    static struct fi_ops base = {.size = sizeof base, .close = close_queue};
-    if (attr->format != FI_CQ_FORMAT_TAGGED)
-        return -FI_ENOSYS;
-    struct queue *queue = NEW(struct queue);
-    queue->fid = (struct fid_cq){{FI_CLASS_CQ, context, &base}, &queue_ops};
-    queue->domain = (struct domain *)parent;
-    queue->domain->users++;
-    *out = &queue->fid;
-    return 0;
-}
-
 static int close_endpoint(struct fid *fid) {
     struct endpoint *endpoint = (struct endpoint *)fid;
     RULE("endpoint-closed-before-region", endpoint->bound_regions == 0);
@@ -69,7 +54,14 @@ static int close_endpoint(struct fid *fid) {
     if (endpoint->peers)
         endpoint->peers->users--;
     if (endpoint->queue)
-        endpoint->queue->endpoint = NULL;
+        SLIST_REMOVE(&endpoint->queue->endpoints, endpoint, endpoint, on_queue);
+    if (endpoint->events)
+        SLIST_REMOVE(&endpoint->events->endpoints, endpoint, endpoint, on_events);
+    if (endpoint->sent)
+        endpoint->sent->users--;
+    if (endpoint->received)
+        endpoint->received->users--;
+    close(endpoint->connection);
     return release(endpoint, 0, &endpoint->domain->users);
 }
 
@@ -80,7 +72,15 @@ static int bind_endpoint(struct fid *fid, struct fid *other, uint64_t flags) {
         endpoint->peers->users++;
     } else if (other->fclass == FI_CLASS_CQ && flags == (FI_SEND | FI_RECV)) {
         endpoint->queue = (struct queue *)other;
-        endpoint->queue->endpoint = endpoint;
+        SLIST_INSERT_HEAD(&endpoint->queue->endpoints, endpoint, on_queue);
+    } else if (other->fclass == FI_CLASS_EQ) {
+        endpoint->events = (struct events *)other;
+        SLIST_INSERT_HEAD(&endpoint->events->endpoints, endpoint, on_events);
+    } else if (other->fclass == FI_CLASS_CNTR) {
+        struct counter *counter = (struct counter *)other;
+        *(flags == FI_RECV ? &endpoint->received : &endpoint->sent) = counter;
+        counter->queue = endpoint->queue;
+        counter->users++;
     } else {
         return -FI_ENOSYS;
     }
@@ -91,20 +91,10 @@ static int control_endpoint(struct fid *fid, int command, void *argument) {
     struct endpoint *endpoint = (struct endpoint *)fid;
     if (command != FI_ENABLE)
         return -FI_ENOSYS;
-    if (!endpoint->peers || !endpoint->queue)
+    bool connects = endpoint->rules->type == FI_EP_MSG;
+    if ((connects ? !endpoint->events : !endpoint->peers) || !endpoint->queue)
         return -FI_EOPBADSTATE;
     endpoint->enabled = true;
-    return 0;
-}
-
-static int name_endpoint(fid_t fid, void *name, size_t *len) {
-    struct endpoint *endpoint = (struct endpoint *)fid;
-    RULE("endpoint-not-enabled", endpoint->enabled);
-    size_t room = *len;
-    *len = sizeof endpoint->inbox.name;
-    if (room < *len)
-        return -FI_ETOOSMALL;
-    memcpy(name, &endpoint->inbox.name, *len);
     return 0;
 }
 
@@ -114,10 +104,16 @@ static int open_endpoint(struct fid_domain *parent, struct fi_info *info, struct
                                  .close = close_endpoint,
                                  .bind = bind_endpoint,
                                  .control = control_endpoint};
-    static struct fi_ops_cm cm = {.size = sizeof cm, .getname = name_endpoint};
     struct endpoint *endpoint = NEW(struct endpoint);
-    endpoint->fid =
-        (struct fid_ep){.fid = {FI_CLASS_EP, context, &base}, .cm = &cm, .tagged = &tagged_ops};
+    endpoint->fid = (struct fid_ep){.fid = {FI_CLASS_EP, context, &base},
+                                    .cm = &connection_ops,
+                                    .msg = &plain_ops,
+                                    .tagged = &tagged_ops,
+                                    .rma = &rma_ops,
+                                    .atomic = &atomic_ops};
+    endpoint->caps = info->caps;
+    endpoint->order = info->tx_attr->msg_order;
+    endpoint->connection = info->handle ? inbox_open((struct inbox_name *)info->handle) : -1;
     endpoint->domain = (struct domain *)parent;
     endpoint->domain->users++;
     endpoint->rules = endpoint->domain->rules;
@@ -125,6 +121,7 @@ static int open_endpoint(struct fid_domain *parent, struct fi_info *info, struct
     endpoint->inbox = inbox_create();
     TAILQ_INIT(&endpoint->operations);
     TAILQ_INIT(&endpoint->unmatched);
+    TAILQ_INIT(&endpoint->held);
     *out = &endpoint->fid;
     return 0;
 }
@@ -140,6 +137,7 @@ static int open_domain(struct fid_fabric *parent, struct fi_info *info, struct f
     static struct fi_ops_domain ops = {.size = sizeof ops,
                                        .av_open = open_addresses,
                                        .cq_open = open_queue,
+                                       .cntr_open = open_counter,
                                        .endpoint = open_endpoint};
     struct domain *domain = NEW(struct domain);
     domain->fid = (struct fid_domain){{FI_CLASS_DOMAIN, context, &base}, &ops, &registration_ops};
@@ -156,7 +154,10 @@ static int close_fabric(struct fid *fid) {
 
 int fi_fabric(struct fi_fabric_attr *attr, struct fid_fabric **out, void *context) {
     static struct fi_ops base = {.size = sizeof base, .close = close_fabric};
-    static struct fi_ops_fabric ops = {.size = sizeof ops, .domain = open_domain};
+    static struct fi_ops_fabric ops = {.size = sizeof ops,
+                                       .domain = open_domain,
+                                       .passive_ep = open_listener,
+                                       .eq_open = open_events};
     struct fabric *fabric = NEW(struct fabric);
     fabric->fid = (struct fid_fabric){{FI_CLASS_FABRIC, context, &base}, &ops, fi_version()};
     fabric->rules = personality_named(attr->prov_name);

@@ -3,14 +3,25 @@
 
 #define MIB ((size_t)1 << 20)
 #define PINNED (FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY)
+#define RELIABLE (FI_MSG | FI_TAGGED | FI_DIRECTED_RECV | FI_RMA | FI_ATOMIC)
+#define WRITE_ORDER (FI_ORDER_RMA_WAW | FI_ORDER_ATOMIC_WAW)
 
 /* The limits are tighter than the real ones, so that small tests reach them. */
 static const struct personality personalities[] = {
-    /* name, mode, mr_mode, inject, largest, send depth, receive depth, prefix, tag bits */
-    {"verbs;ofi_rxm", FI_CONTEXT, PINNED, 192, 8 * MIB, 16, 256, 0, 63},
-    {"efa", FI_CONTEXT2, PINNED, 32, 2 * MIB, 4, 128, 64, 64},
-    {"cxi", 0, FI_MR_LOCAL | FI_MR_ALLOCATED | FI_MR_ENDPOINT, 64, 4 * MIB, 8, 128, 0, 18},
-    {"gni", FI_LOCAL_MR, FI_MR_BASIC, 0, 4 * MIB, 8, 128, 0, 64},
+    /* name, mode, mr_mode, inject, largest, send depth, receive depth, prefix, tag bits,
+     * endpoint type, capabilities, bytes of completion data */
+    {"verbs;ofi_rxm", FI_CONTEXT, PINNED, 192, 8 * MIB, 16, 256, 0, 63,
+     FI_EP_RDM, RELIABLE, 4},
+    {"efa", FI_CONTEXT2, PINNED, 32, 2 * MIB, 4, 128, 64, 64,
+     FI_EP_RDM, RELIABLE, 4},
+    {"cxi", 0, FI_MR_LOCAL | FI_MR_ALLOCATED | FI_MR_ENDPOINT, 64, 4 * MIB, 8, 128, 0, 18,
+     FI_EP_RDM, RELIABLE | FI_FENCE, 8},
+    {"gni", FI_LOCAL_MR, FI_MR_BASIC, 0, 4 * MIB, 8, 128, 0, 64,
+     FI_EP_RDM, RELIABLE, 8},
+    {"iwarp", FI_CONTEXT | FI_RX_CQ_DATA, PINNED, 64, 4 * MIB, 8, 128, 0, 64,
+     FI_EP_MSG, FI_MSG | FI_RMA | FI_ATOMIC, 4},
+    {"usnic", FI_MSG_PREFIX, FI_MR_LOCAL | FI_MR_ALLOCATED, 64, 1432, 8, 64, 48, 64,
+     FI_EP_DGRAM, FI_MSG, 0},
 };
 #define PERSONALITIES (sizeof personalities / sizeof *personalities)
 
@@ -22,6 +33,11 @@ const struct personality *personality_named(const char *name) {
             return &personalities[i];
     }
     return NULL;
+}
+
+bool commits(const char *fault) {
+    const char *named = getenv("FAKE_FABRIC_FAULT");
+    return named && !strcmp(named, fault);
 }
 
 uint32_t fi_version(void) {
@@ -48,7 +64,7 @@ void fi_freeinfo(struct fi_info *info) {
         return;
     fi_freeinfo(info->next);
     void *parts[] = {info->fabric_attr->prov_name, info->fabric_attr, info->domain_attr,
-                     info->ep_attr, info->rx_attr, info->tx_attr, info};
+                     info->handle, info->ep_attr, info->rx_attr, info->tx_attr, info};
     for (size_t i = 0; i < sizeof parts / sizeof *parts; i++)
         free(parts[i]);
 }
@@ -57,24 +73,29 @@ static bool suits(const struct personality *rules, const struct fi_info *hints) 
     const char *wanted = hints->fabric_attr->prov_name;
     /* The old spelling of PINNED, which a client offers in the new one. */
     bool basic = rules->mr_mode == FI_MR_BASIC;
-    return (!wanted || personality_named(wanted) == rules) && hints->caps == FI_TAGGED &&
-           hints->ep_attr->type == FI_EP_RDM && !(rules->mode & ~FI_LOCAL_MR & ~hints->mode) &&
+    /* One that has fences keeps no order without them. */
+    if ((rules->caps & FI_FENCE) && (hints->tx_attr->msg_order & WRITE_ORDER))
+        return false;
+    return (!wanted || personality_named(wanted) == rules) && !(hints->caps & ~rules->caps) &&
+           hints->ep_attr->type == rules->type && !(rules->mode & ~FI_LOCAL_MR & ~hints->mode) &&
            !((basic ? PINNED : rules->mr_mode) & ~hints->domain_attr->mr_mode);
 }
 
 static struct fi_info *describe(const struct personality *rules, const struct fi_info *hints) {
     struct fi_info *info = fi_dupinfo(NULL);
-    info->caps = FI_TAGGED | FI_SEND | FI_RECV;
+    info->caps = hints->caps | FI_SEND | FI_RECV;
     info->mode = rules->mode;
     if (rules->prefix && (hints->mode & FI_MSG_PREFIX)) {
         info->mode |= FI_MSG_PREFIX;
         info->ep_attr->msg_prefix_size = rules->prefix;
     }
-    info->tx_attr->msg_order = info->rx_attr->msg_order = FI_ORDER_SAS;
+    info->tx_attr->msg_order = info->rx_attr->msg_order = hints->tx_attr->msg_order;
+    info->tx_attr->iov_limit = info->rx_attr->iov_limit = 2;
+    info->domain_attr->cq_data_size = rules->cq_data_size;
     info->tx_attr->inject_size = rules->inject_size;
     info->tx_attr->size = rules->send_depth;
     info->rx_attr->size = rules->recv_depth;
-    info->ep_attr->type = FI_EP_RDM;
+    info->ep_attr->type = rules->type;
     info->ep_attr->max_msg_size = rules->max_message;
     info->ep_attr->mem_tag_format = UINT64_MAX >> (64 - rules->tag_bits);
     info->domain_attr->threading = FI_THREAD_DOMAIN;

@@ -86,3 +86,20 @@ struct region *region_for(struct endpoint *endpoint, void *descriptor, const cha
     RULE("region-not-enabled", region->enabled);
     return region;
 }
+
+char *exposed_bytes(struct endpoint *endpoint, const struct header *request) {
+    struct region *region;
+    SLIST_FOREACH(region, &endpoint->domain->regions, link)
+        if (!region->closed && region->fid.key == request->key)
+            break;
+    RULE("key-unknown", region);
+    RULE("region-not-enabled", region->enabled);
+    uint64_t access = (request->kind == READ ? 0 : FI_REMOTE_WRITE) |
+                      (request->kind == WRITE || request->kind == UPDATE ? 0 : FI_REMOTE_READ);
+    RULE("region-lacks-access", (region->access & access) == access);
+    int mr_mode = endpoint->rules->mr_mode;
+    bool by_address = mr_mode == FI_MR_BASIC || (mr_mode & FI_MR_VIRT_ADDR);
+    uint64_t offset = request->address - (by_address ? (uintptr_t)region->start : 0);
+    RULE("target-elsewhere", offset <= region->len && request->span <= region->len - offset);
+    return (char *)region->start + offset;
+}

@@ -196,7 +196,8 @@ impl Session<'_> {
         let chosen = launch.fabric.provider.as_ref().and_then(|name| name.split(';').next());
         case.provider = case.provider.or(chosen.map(String::from));
         let (points, provider) = (run.cases[index].clone(), case.provider.clone());
-        run.emit(Event::CaseStarted { points, launch: self.index, provider });
+        let endpoint = launch.fabric.endpoint;
+        run.emit(Event::CaseStarted { points, launch: self.index, provider, endpoint });
 
         let (mut points, mut too_large) = (Vec::new(), Vec::new());
         for (id, size) in run.open_points(index) {

@@ -204,6 +204,12 @@ impl Run<'_> {
                 self.unavailable(&cases, message);
                 return Ok(());
             }
+            if kind == FailureKind::Unsupported {
+                cases
+                    .iter()
+                    .for_each(|case| self.drop_case(*case, Some(PointStatus::Skipped), &message));
+                return Ok(());
+            }
             let point = point.filter(|point| self.blame(*point, kind, &message));
             let detail = with_output(&message, &output);
             match kind {
@@ -238,7 +244,8 @@ impl Run<'_> {
                 reason: message.into(),
             }),
         }
-        was_open
+        // A rank reports wrong data that it cannot survive just before it fails.
+        was_open || kind == FailureKind::WrongData
     }
 
     fn conclude(&self, cut_short: Option<Trouble>) {
@@ -348,7 +355,7 @@ impl Run<'_> {
     fn report(&self, kind: FailureKind, point: Option<usize>, detail: String) {
         let mut title = match kind {
             FailureKind::WrongData => "wrong data",
-            FailureKind::Unavailable => "cannot run",
+            FailureKind::Unavailable | FailureKind::Unsupported => "cannot run",
             FailureKind::Launch => "the launch failed",
             FailureKind::Error => "a rank failed",
             FailureKind::Crash => "a rank crashed",

@@ -28,6 +28,19 @@ pub fn unsupported<T>(reason: impl Into<String>) -> Result<T> {
     Err(Unsupported(reason.into()).into())
 }
 
+/// A completion that belongs to no operation. The one that it stood for would never end.
+#[derive(Debug)]
+pub struct StrayCompletion(pub Damage);
+
+impl fmt::Display for StrayCompletion {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Damage { kind, expected, received, .. } = &self.0;
+        write!(f, "{kind}: expected {expected}, received {received}")
+    }
+}
+
+impl std::error::Error for StrayCompletion {}
+
 /// What `received_len` gives for a datagram that never came.
 pub const LOST: usize = usize::MAX;
 
@@ -108,6 +121,11 @@ pub trait CollectiveOp<L> {
     /// For the result: `MPI_Allreduce`, `recursive doubling`.
     fn algorithm(&self) -> String;
 
+    /// The largest size that it takes.
+    fn largest(&self) -> u64 {
+        u64::MAX
+    }
+
     /// Before each batch. A persistent form gets the calls that it will be given, in turn.
     fn prepare(&mut self, link: &mut L, size: usize, calls: &[Call]) -> Result<()>;
 
@@ -132,6 +150,8 @@ pub struct Epoch {
     pub origin: Option<Member>,
     /// The operations in the window.
     pub window: u32,
+    /// The bytes of each.
+    pub size: usize,
     /// It is the second turn of a ping-pong, right after the first has closed.
     pub is_reply: bool,
 }

@@ -15,7 +15,7 @@ use self::record::Record;
 use self::report::Report;
 use self::schedule::{MAX_BATCH, Outcome, Runner};
 use super::backend::Member;
-use super::backend::capabilities::{BatchNotes, Capabilities, Unsupported};
+use super::backend::capabilities::{BatchNotes, Capabilities, StrayCompletion, Unsupported};
 use super::clock::{Clock, Stopwatch};
 use super::control::Control;
 use super::group::Group;
@@ -110,11 +110,21 @@ impl<L: Capabilities> Driver<'_, L> {
         tools.link.begin_batch(is_checked);
         tools.group.barrier(tools.link)?;
         let start = Instant::now();
-        self.workload.run(tools, batch)?;
+        self.workload.run(tools, batch).inspect_err(|error| {
+            if let Some(StrayCompletion(damage)) = error.downcast_ref() {
+                let (message, damage) = (batch.checked_from.unwrap_or(0), damage.clone());
+                self.seat.control.send(&Up::WrongData { point, from: None, message, damage });
+            }
+        })?;
         let loop_time = start.elapsed();
-        let BatchNotes { wrong_completion, lost } = tools.link.end_batch();
+        let BatchNotes { wrong_completion, mut lost } = tools.link.end_batch();
+        if let Some(lost) = &mut lost {
+            tools.group.all_reduce(tools.link, lost, |sum, more| *sum += more)?;
+        }
 
-        let mut report = if batch.timed { self.timings(batch.point) } else { Report::default() };
+        // The wait for a lost datagram says nothing of the fabric's speed.
+        let counts = batch.timed && lost.unwrap_or(0) == 0;
+        let mut report = if counts { self.timings(batch.point) } else { Report::default() };
         report.lost = lost;
         if is_checked {
             let checked = self.workload.check(&mut self.tools, batch)?;
@@ -133,7 +143,7 @@ impl<L: Capabilities> Driver<'_, L> {
                 }
             }
         }
-        if is_checked || lost.is_some() || self.job.case.has_many_clocks() {
+        if is_checked || self.job.case.has_many_clocks() {
             self.tools.group.reduce(self.tools.link, &mut report, Report::merge)?;
         }
         Ok((report, loop_time))
@@ -164,8 +174,10 @@ impl<L: Capabilities> Runner for Driver<'_, L> {
         self.tools.group.tell(self.tools.link, &Order::Run(*batch))?;
         let (report, loop_time) = self.execute(batch)?;
         record.checked += report.checked;
-        if batch.timed {
-            record.add_batch(&report);
+        match report.lost {
+            _ if !batch.timed => {}
+            Some(lost @ 1..) => record.add_spoiled_batch(batch.iterations, lost),
+            _ => record.add_batch(&report),
         }
         Ok(Outcome { loop_time, wall_time: start.elapsed(), faulty: report.faulty })
     }

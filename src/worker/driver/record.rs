@@ -28,6 +28,8 @@ pub struct Record {
     /// By member.
     times_last: Vec<u64>,
     lost: Option<u64>,
+    /// The iterations of the batches that lost a datagram.
+    spoiled: u64,
     pub batches: u64,
     pub rounds: u32,
     pub checked: u64,
@@ -58,6 +60,16 @@ impl Record {
         self.batches += 1;
     }
 
+    pub fn add_spoiled_batch(&mut self, iterations: u32, lost: u64) {
+        self.spoiled += u64::from(iterations);
+        *self.lost.get_or_insert(0) += lost;
+    }
+
+    /// The timed iterations, whether or not their times count.
+    pub fn attempts(&self) -> u64 {
+        self.iterations() + self.spoiled
+    }
+
     pub fn iterations(&self) -> u64 {
         self.histogram.samples()
     }
@@ -72,7 +84,7 @@ impl Record {
         let (Some(times), Some(slowest), Some(mean)) =
             (self.times(), self.means.mean(), self.member_means.mean())
         else {
-            return Figures::default();
+            return Figures { lost: self.lost, ..Figures::default() };
         };
         let phases: BTreeMap<Phase, f64> = (Phase::VARIANTS.iter().zip(self.phases_ns))
             .filter(|(_, total)| *total > 0.0)
@@ -110,10 +122,7 @@ impl Record {
             figures.algbw = figures.bytes_per_s;
             figures.busbw = figures.algbw.map(|algbw| algbw * bus_factor);
         } else if let Some(sent) = case.messages_per_sample() {
-            // What was lost is no throughput.
-            let lost = self.lost.unwrap_or(0) as f64 / self.iterations() as f64;
-            let messages =
-                (sent as f64 - lost / if case.takes_turns() { 2.0 } else { 1.0 }).max(0.0);
+            let messages = sent as f64;
             set_rate(messages * case.payload(size) as f64, mean);
             figures.messages_per_s = Some(messages / mean.value * 1e9);
         }
@@ -202,10 +211,12 @@ mod tests {
     }
 
     #[test]
-    fn what_was_lost_is_not_counted_as_moved() {
-        let figures =
-            figures_of("bandwidth", 2, 1000, &[&[1000, 1000]], |report| report.lost = Some(64));
-        assert_eq!((figures.lost, figures.bytes_per_s), (Some(64), Some(32e9)));
+    fn a_batch_with_a_loss_counts_as_tried_and_has_no_time() {
+        let (case, mut record) =
+            (Case::new("bandwidth".parse().unwrap(), Backend::Tcp), Record::default());
+        record.add_spoiled_batch(5, 3);
+        let figures = record.figures(&case, 8, &[]);
+        assert_eq!((record.attempts(), figures.lost, figures.time_ns), (5, Some(3), None));
     }
 
     #[test]

@@ -10,6 +10,7 @@ use crate::model::result::Phase;
 pub struct Report {
     pub checked: u64,
     pub faulty: bool,
+    /// Over all members already.
     pub lost: Option<u64>,
     /// For each iteration, the longest time in picoseconds and whose it was.
     pub slowest: Vec<(u64, Member)>,
@@ -29,7 +30,6 @@ impl Report {
     pub fn merge(&mut self, other: Report) {
         self.checked += other.checked;
         self.faulty |= other.faulty;
-        self.lost = self.lost.into_iter().chain(other.lost).reduce(|a, b| a + b);
         self.clocks += other.clocks;
         self.total_ps += other.total_ps;
         self.phases_ps.iter_mut().zip(other.phases_ps).for_each(|(sum, more)| *sum += more);

@@ -170,7 +170,7 @@ impl<R: Runner> Schedule<'_, R> {
     fn has_enough(&self, point: &Progress) -> bool {
         let record = &point.record;
         if let Some(total) = self.case.fixed_iterations {
-            return record.iterations() >= total;
+            return record.attempts() >= total;
         }
         let has_interval = record.rounds >= MIN_ROUNDS && record.batches >= MIN_BATCHES as u64;
         point.spent >= self.patience
@@ -229,8 +229,8 @@ impl<R: Runner> Schedule<'_, R> {
         let goal =
             total.min(total.div_ceil(MIN_ROUNDS.into()) * u64::from(point.record.rounds + 1));
         let longest = (total / u64::from(MIN_ROUNDS * BATCHES_PER_VISIT)).max(1);
-        while point.record.iterations() < goal && !point.faulty {
-            let left = goal - point.record.iterations();
+        while point.record.attempts() < goal && !point.faulty {
+            let left = goal - point.record.attempts();
             let batches = left.div_ceil(longest.min(point.iterations_in(self.batch_time)));
             self.batch(point, Purpose::Time, left.div_ceil(batches), self.case.depth())?;
         }

@@ -12,9 +12,11 @@ use super::{Batch, Checked, Finding, Tools, Workload};
 use crate::model::case::{Barrier, Case};
 use crate::model::catalogue::Form;
 use crate::model::collective::{Collective, Root};
+use crate::model::fabric_options::CollectivesBy;
 use crate::model::fault::{Damage, FaultKind};
 use crate::model::protocol::Job;
 use crate::model::result::Phase;
+use crate::model::units::size_text;
 use crate::worker::arena::Span;
 use crate::worker::backend::Member;
 use crate::worker::backend::capabilities::{Call, Capabilities, CollectiveOp, Unsupported};
@@ -51,6 +53,10 @@ pub struct Collectives<'a, L> {
     regions: Regions,
     which: Collective,
     op: Box<dyn CollectiveOp<L>>,
+    /// The largest size of the library's own, and what takes its turn as `op` beyond that.
+    largest: u64,
+    spare: Option<Box<dyn CollectiveOp<L>>>,
+    is_swapped: bool,
     between: Option<Box<dyn CollectiveOp<L>>>,
     model: CollectiveModel<'a>,
     calls: Calls,
@@ -92,6 +98,9 @@ impl<'a, L: Capabilities + 'static> Collectives<'a, L> {
             me,
             regions,
             which,
+            largest: op.largest(),
+            spare: (case.fabric.collectives == Some(CollectivesBy::Auto)).then(|| textbook(which)),
+            is_swapped: false,
             op,
             between,
             model,
@@ -100,6 +109,18 @@ impl<'a, L: Capabilities + 'static> Collectives<'a, L> {
             zeroed,
             compute,
         })
+    }
+
+    fn choose_op(&mut self, size: u64) -> Result<(), Unsupported> {
+        if (size > self.largest) != self.is_swapped {
+            let Some(spare) = &mut self.spare else {
+                let (call, largest) = (self.op.algorithm(), size_text(self.largest));
+                return Err(Unsupported(format!("{call} takes at most {largest}")));
+            };
+            std::mem::swap(&mut self.op, spare);
+            self.is_swapped = !self.is_swapped;
+        }
+        Ok(())
     }
 
     /// The number of each call of a checked batch.
@@ -216,11 +237,13 @@ fn linger(saboteur: &mut Option<&mut Saboteur>) {
 }
 
 impl<L: Capabilities + 'static> Workload<L> for Collectives<'_, L> {
-    fn algorithm(&mut self, _: &mut L, _: u64) -> Result<Option<String>, Unsupported> {
+    fn algorithm(&mut self, _: &mut L, size: u64) -> Result<Option<String>, Unsupported> {
+        self.choose_op(size)?;
         Ok(Some(self.op.algorithm()))
     }
 
     fn prepare(&mut self, tools: &mut Tools<L>, batch: &Batch) -> Result<()> {
+        self.choose_op(batch.size)?;
         let (case, numbers) = (&self.job.case, self.numbers(batch));
         let (send_len, recv_len) = case.call_lengths(self.which, batch.size, self.me);
         let slots = |first, len| match batch.checked_from {

@@ -41,7 +41,13 @@ impl<'a, L: Capabilities> OneSided<'a, L> {
         if target.is_none() && !is_active {
             return Ok(());
         }
-        let whole = Epoch { target, origin, window: batch.window, is_reply: false };
+        let whole = Epoch {
+            target,
+            origin,
+            window: batch.window,
+            size: batch.size as usize,
+            is_reply: false,
+        };
         let (mine, theirs) = (Epoch { origin: None, ..whole }, Epoch { target: None, ..whole });
         let epochs = match (case.takes_turns(), role.leads) {
             (false, _) => vec![whole],
@@ -56,6 +62,10 @@ impl<'a, L: Capabilities> OneSided<'a, L> {
         self.remote.begin(link, target)?;
         watch.start();
         for operations in windows.take(batch.iterations as usize) {
+            // On a connection, a message with no receive can hold up the operations behind it.
+            if let Some(partner) = partner {
+                link.post_recv(partner, Tag::Ack, ACK_IN)?;
+            }
             for epoch in &epochs {
                 self.remote.epoch(
                     link,
@@ -64,7 +74,6 @@ impl<'a, L: Capabilities> OneSided<'a, L> {
                 )?;
             }
             if let Some(partner) = partner {
-                link.post_recv(partner, Tag::Ack, ACK_IN)?;
                 link.post_send(partner, Tag::Ack, ACK_OUT)?;
                 link.wait_all()?;
             }
@@ -115,7 +124,13 @@ impl<L: Capabilities> Workload<L> for OneSided<'_, L> {
 
     fn run(&mut self, tools: &mut Tools<L>, batch: &Batch) -> Result<()> {
         self.run_epochs(tools, batch)?;
-        // A passive target waits here, and only then is its memory its own again.
+        // A passive target waits here, and only then is its memory its own again. It listens
+        // first, since on a connection its word could hold up the origin's operations.
+        if tools.group.leads() {
+            tools.group.tell(tools.link, &())
+        } else {
+            tools.group.hear(tools.link)
+        }?;
         tools.group.barrier(tools.link)
     }
 

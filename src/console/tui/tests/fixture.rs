@@ -79,7 +79,7 @@ pub fn launched(backend: Backend, library: &str, host: &str, pinned: bool) -> Ev
 }
 
 pub fn started(points: std::ops::Range<usize>, launch: usize, provider: Option<&str>) -> Event {
-    Event::CaseStarted { points, launch, provider: provider.map(String::from) }
+    Event::CaseStarted { points, launch, provider: provider.map(String::from), endpoint: None }
 }
 
 /// A peak near `typical_ns` with a long tail.

@@ -1,18 +1,21 @@
 //! The completion queue. Reading it is also what drives a provider with manual progress.
 #![allow(unsafe_code)]
 
-use std::ffi::c_char;
-use std::mem::MaybeUninit;
+use std::ffi::{c_char, c_int};
 
 use anyhow::{Result, anyhow};
 
+use super::codes;
 use super::domain::Domain;
 use super::library::{Library, text};
 use super::object::{Object, call};
 use super::sys::{self, fi_cq_tagged_entry, fid_cq};
+use crate::model::fabric_options::CqFormat;
 
 pub const TRY_AGAIN: isize = -(sys::FI_EAGAIN as isize);
-const ERROR_QUEUED: isize = -(sys::FI_EAVAIL as isize);
+pub const ERROR_QUEUED: isize = -(sys::FI_EAVAIL as isize);
+const TIMED_OUT: isize = -(libc::ETIMEDOUT as isize);
+const INTERRUPTED: isize = -(libc::EINTR as isize);
 
 /// The usual window, in one read.
 const BATCH: usize = 64;
@@ -20,25 +23,59 @@ const BATCH: usize = 64;
 pub struct CompletionQueue {
     library: &'static Library,
     pub object: Object<fid_cq>,
-    entries: [MaybeUninit<fi_cq_tagged_entry>; BATCH],
+    pub format: CqFormat,
+    entries: [fi_cq_tagged_entry; BATCH],
 }
 
 impl CompletionQueue {
-    pub fn open(domain: &Domain, size: usize) -> Result<CompletionQueue> {
-        let object = domain.completion_queue(size, sys::FI_CQ_FORMAT_TAGGED)?;
-        let entries = [MaybeUninit::zeroed(); BATCH];
-        Ok(CompletionQueue { library: domain.library(), object, entries })
+    pub fn open(
+        domain: &Domain,
+        size: usize,
+        format: CqFormat,
+        blocks: bool,
+    ) -> Result<CompletionQueue> {
+        let object = domain.completion_queue(size, codes::format(format).0, blocks)?;
+        let entries = [fi_cq_tagged_entry::default(); BATCH];
+        Ok(CompletionQueue { library: domain.library(), object, format, entries })
     }
 
+    /// Only a queue that blocks takes a timeout other than 0.
     #[inline]
-    pub fn read(&mut self) -> Result<&[fi_cq_tagged_entry]> {
-        let (queue, entries) = (self.object.as_ptr(), self.entries.as_mut_ptr());
-        // SAFETY: the queue is open, and `entries` has room for a batch in its format.
-        match unsafe { call!(queue, ops => read(queue, entries.cast(), BATCH)) } {
+    pub fn read(&mut self, timeout_ms: c_int) -> Result<&[fi_cq_tagged_entry]> {
+        let (queue, entries) = (self.object.as_ptr(), self.entries.as_mut_ptr().cast());
+        // SAFETY: the queue is open, and `entries` has room for a batch in the widest format.
+        let code = unsafe {
+            match timeout_ms {
+                0 => call!(queue, ops => read(queue, entries, BATCH)),
+                _ => {
+                    call!(queue, ops => sread(queue, entries, BATCH, std::ptr::null(), timeout_ms))
+                }
+            }
+        };
+        match code {
             TRY_AGAIN => Ok(&[]),
-            code @ ..0 => Err(self.failure(code)),
-            // SAFETY: the provider has written this many, at most a batch.
-            count => Ok(unsafe { std::slice::from_raw_parts(entries.cast(), count as usize) }),
+            TIMED_OUT | INTERRUPTED if timeout_ms > 0 => Ok(&[]),
+            ..0 => Err(self.failure(code)),
+            count => {
+                if self.format != CqFormat::Tagged {
+                    self.widen(count as usize);
+                }
+                Ok(&self.entries[..count as usize])
+            }
+        }
+    }
+
+    /// Spreads narrower entries out, the last first. A missing `len` becomes `usize::MAX`.
+    fn widen(&mut self, count: usize) {
+        let width = codes::format(self.format).1;
+        for nth in (0..count.min(BATCH)).rev() {
+            let mut entry = fi_cq_tagged_entry { len: usize::MAX, ..Default::default() };
+            // SAFETY: the narrow entry lies within `entries`, and is the start of a wide one.
+            unsafe {
+                let narrow = self.entries.as_ptr().cast::<u8>().add(nth * width);
+                narrow.copy_to_nonoverlapping((&raw mut entry).cast(), width);
+            }
+            self.entries[nth] = entry;
         }
     }
 

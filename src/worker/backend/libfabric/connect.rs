@@ -17,7 +17,7 @@ use crate::worker::leftovers;
 const MOST_GREETED: u32 = 32;
 const POLL_INTERVAL: Duration = Duration::from_micros(200);
 
-pub fn connect(mut endpoint: Endpoint, wiring: &Wiring) -> Result<Link> {
+pub fn connect(mut endpoint: Endpoint, wiring: &Wiring, cq_data: bool) -> Result<Link> {
     let is_shm = endpoint.terms().provider == "shm";
     // `shm` names its file when the endpoint is opened, and creates it when it is enabled.
     let own_file = if is_shm { shm_file(&endpoint.name()?) } else { None };
@@ -29,13 +29,11 @@ pub fn connect(mut endpoint: Endpoint, wiring: &Wiring) -> Result<Link> {
         // A rank that is killed from here on cannot remove its file, but those that outlive it can.
         names.iter().filter_map(|name| shm_file(name)).for_each(leftovers::register);
     }
-    let peers = names.into_iter().enumerate().map(|(member, name)| {
-        endpoint.insert_peer(name).with_context(|| format!("cannot address member {member}"))
-    });
-    let peers = peers.collect::<Result<_>>()?;
-    let mut link = Link::new(endpoint, peers, wiring.me, wiring.yielding)?;
+    endpoint.reach(wiring.me, names)?;
+    let is_reliable = endpoint.terms().is_reliable();
+    let mut link = Link::new(endpoint, wiring, cq_data)?;
 
-    if is_shm || wiring.members <= MOST_GREETED {
+    if is_shm || is_reliable && wiring.members <= MOST_GREETED {
         greet_all(&mut link, wiring)?;
     }
     // Every peer has sent a message through the file, and so has mapped it. Knowing the address
@@ -87,7 +85,7 @@ fn wait_for_members(link: &mut Link, wiring: &Wiring) -> Result<()> {
         let (waiting, wait_over) = mpsc::channel::<()>();
         let poller = thread::Builder::new().spawn_scoped(scope, move || {
             while wait_over.recv_timeout(POLL_INTERVAL) == Err(RecvTimeoutError::Timeout) {
-                link.progress()?;
+                link.progress(0)?;
             }
             Ok(())
         })?;

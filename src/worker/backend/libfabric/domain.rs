@@ -1,6 +1,7 @@
 //! A member's own fabric and domain, on which its other objects are opened.
 #![allow(unsafe_code)]
 
+use std::ffi::c_int;
 use std::ptr::null_mut;
 
 use anyhow::Result;
@@ -8,13 +9,20 @@ use anyhow::Result;
 use super::info::Info;
 use super::library::Library;
 use super::object::{Object, call};
-use super::sys::{self, fid_av, fid_cq, fid_domain, fid_ep, fid_fabric, fid_mr};
+use super::sys::{
+    self, fid_av, fid_cntr, fid_cq, fid_domain, fid_ep, fid_eq, fid_fabric, fid_mr, fid_pep,
+};
 use crate::worker::arena::Arena;
+use crate::worker::backend::capabilities::unsupported;
+
+fn wait_object(blocks: bool) -> sys::fi_wait_obj {
+    if blocks { sys::FI_WAIT_UNSPEC } else { sys::FI_WAIT_NONE }
+}
 
 /// Its owner drops what was opened on it first. Fields drop in the order written.
 pub struct Domain {
     domain: Object<fid_domain>,
-    _fabric: Object<fid_fabric>,
+    fabric: Object<fid_fabric>,
     info: Info,
     last_key: u64,
 }
@@ -30,7 +38,7 @@ impl Domain {
             let parent = fabric.as_ptr();
             let open = |out| call!(parent, ops => domain(parent, offer, out, null_mut()));
             let domain = Object::open(library, "fi_domain", open)?;
-            Ok(Domain { domain, _fabric: fabric, info, last_key: 0 })
+            Ok(Domain { domain, fabric, info, last_key: 0 })
         }
     }
 
@@ -38,9 +46,14 @@ impl Domain {
         self.info.library
     }
 
-    pub fn endpoint(&self) -> Result<Object<fid_ep>> {
-        let (domain, offer) = (self.domain.as_ptr(), self.info.as_ptr());
-        // SAFETY: the domain is open, and was opened from this offer.
+    pub fn offer(&self) -> &Info {
+        &self.info
+    }
+
+    /// `offer` is the domain's own, or that of a connection request.
+    pub fn endpoint(&self, offer: &Info) -> Result<Object<fid_ep>> {
+        let (domain, offer) = (self.domain.as_ptr(), offer.as_ptr());
+        // SAFETY: the domain is open, and the offer is for its provider.
         unsafe {
             let open = |out| call!(domain, ops => endpoint(domain, offer, out, null_mut()));
             Object::open(self.library(), "fi_endpoint", open)
@@ -58,20 +71,89 @@ impl Domain {
         }
     }
 
-    /// A queue that is only polled.
+    pub fn passive_endpoint(&self) -> Result<Object<fid_pep>> {
+        let (fabric, offer) = (self.fabric.as_ptr(), self.info.as_ptr());
+        // SAFETY: the fabric is open, and was opened from this offer.
+        unsafe {
+            let open = |out| call!(fabric, ops => passive_ep(fabric, offer, out, null_mut()));
+            Object::open(self.library(), "fi_passive_ep", open)
+        }
+    }
+
+    pub fn event_queue(&self, size: usize) -> Result<Object<fid_eq>> {
+        let fabric = self.fabric.as_ptr();
+        let mut attr = sys::fi_eq_attr { size, wait_obj: wait_object(true), ..Default::default() };
+        // SAFETY: the fabric is open.
+        unsafe {
+            let open = |out| call!(fabric, ops => eq_open(fabric, &mut attr, out, null_mut()));
+            Object::open(self.library(), "fi_eq_open", open)
+        }
+    }
+
     pub fn completion_queue(
         &self,
         size: usize,
         format: sys::fi_cq_format,
+        blocks: bool,
     ) -> Result<Object<fid_cq>> {
-        let domain = self.domain.as_ptr();
-        let mut attr =
-            sys::fi_cq_attr { size, format, wait_obj: sys::FI_WAIT_NONE, ..Default::default() };
+        let (domain, wait_obj) = (self.domain.as_ptr(), wait_object(blocks));
+        let mut attr = sys::fi_cq_attr { size, format, wait_obj, ..Default::default() };
         // SAFETY: the domain is open.
         unsafe {
             let open = |out| call!(domain, ops => cq_open(domain, &mut attr, out, null_mut()));
-            Object::open(self.library(), "fi_cq_open", open)
+            self.open_optional(
+                "fi_cq_open",
+                "completion queue for this `cq_format` and `wait`",
+                open,
+            )
         }
+    }
+
+    pub fn counter(&self, blocks: bool) -> Result<Object<fid_cntr>> {
+        let domain = self.domain.as_ptr();
+        let mut attr = sys::fi_cntr_attr { wait_obj: wait_object(blocks), ..Default::default() };
+        // SAFETY: the domain is open.
+        unsafe {
+            let open = |out| call!(domain, ops => cntr_open(domain, &mut attr, out, null_mut()));
+            self.open_optional("fi_cntr_open", "such counters", open)
+        }
+    }
+
+    /// For what `fi_getinfo` cannot be asked about: a provider that lacks it says so only here.
+    ///
+    /// # Safety
+    /// As for [`Object::open`].
+    unsafe fn open_optional<T>(
+        &self,
+        call: &str,
+        what: &str,
+        open: impl FnOnce(*mut *mut T) -> c_int,
+    ) -> Result<Object<T>> {
+        let mut code = 0;
+        // SAFETY: the caller's promise.
+        let object = unsafe {
+            Object::open(self.library(), call, |out| {
+                code = open(out);
+                code
+            })
+        };
+        match -code {
+            libc::ENOSYS | libc::EOPNOTSUPP => unsupported(format!("it has no {what}")),
+            _ => object,
+        }
+    }
+
+    pub fn query_collective(
+        &self,
+        which: sys::fi_collective_op,
+        datatype: sys::fi_datatype,
+        op: sys::fi_op,
+    ) -> Option<sys::fi_collective_attr> {
+        let domain = self.domain.as_ptr();
+        let mut attr = sys::fi_collective_attr { op, datatype, ..Default::default() };
+        // SAFETY: the domain is open, and its provider has granted `FI_COLLECTIVE`.
+        let code = unsafe { call!(domain, ops => query_collective(domain, which, &mut attr, 0)) };
+        (code == 0).then_some(attr)
     }
 
     /// # Safety

@@ -52,6 +52,10 @@ impl Library {
         format!("libfabric {}.{}", self.version >> 16, self.version & 0xffff)
     }
 
+    pub fn is_version_1(&self) -> bool {
+        self.version >> 16 == 1
+    }
+
     pub fn api_version(&self) -> u32 {
         self.version.min(NEWEST_API)
     }

@@ -7,7 +7,9 @@ use itertools::Itertools;
 
 use super::info::{Info, Terms};
 use super::library::Library;
-use crate::worker::backend::Unavailable;
+use super::request::{Query, Request};
+use crate::worker::backend::capabilities::unsupported;
+use crate::worker::backend::{Unavailable, Wiring};
 
 /// Best first. Any other provider is taken for hardware, and goes before them all.
 const SOFTWARE: [&str; 6] = ["shm", "tcp", "net", "sockets", "udp", "sm2"];
@@ -28,23 +30,43 @@ pub fn transport(provider: &str) -> &str {
 
 /// The core providers that this backend can use, best first.
 pub fn usable(library: &'static Library) -> Result<Vec<String>> {
-    let offers = Info::offers(library, None)?;
-    Ok(ranked(&offers.iter().map(Info::terms).collect_vec()))
+    let mut terms = Vec::new();
+    for query in any_messages() {
+        terms.extend(Info::offers(library, None, query)?.iter().map(Info::terms));
+    }
+    Ok(ranked(&terms))
 }
 
-pub fn choose(library: &'static Library, wanted: Option<&str>, one_host: bool) -> Result<Info> {
-    let find = |name: Option<&str>| -> Result<Option<Info>> {
-        let mut offers = Info::offers(library, name)?;
-        let terms = offers.iter().map(Info::terms).collect_vec();
-        Ok(best(&terms, one_host, user_chose_interface).map(|index| offers.swap_remove(index)))
+fn any_messages() -> Vec<Query> {
+    Request::plain(None).queries(2, false)
+}
+
+/// The placement alone picks the provider, so that cases which differ in a key stay comparable.
+pub fn choose(library: &'static Library, request: &Request, wiring: &Wiring) -> Result<Info> {
+    let (wanted, one_host) = (request.provider.as_deref(), wiring.one_host);
+    let find = |name: Option<&str>, queries: Vec<Query>| -> Result<Option<Info>> {
+        for query in queries {
+            let mut offers = Info::offers(library, name, query)?;
+            let terms = offers.iter().map(Info::terms).collect_vec();
+            if let Some(index) = best(&terms, one_host, user_chose_interface) {
+                return Ok(Some(offers.swap_remove(index)));
+            }
+        }
+        Ok(None)
     };
-    let found = match wanted {
-        None if one_host => find(Some("shm"))?.map_or_else(|| find(None), |shm| Ok(Some(shm)))?,
-        _ => find(wanted)?,
+    let mut found = find(wanted.or(one_host.then_some("shm")), any_messages())?;
+    if found.is_none() && wanted.is_none() && one_host {
+        found = find(None, any_messages())?;
+    }
+    let Some(Terms { provider, .. }) = found.as_ref().map(Info::terms) else {
+        return Err(Unavailable(refusal(library, wanted, one_host, &usable(library)?)).into());
     };
-    match found {
+    // Asked for an order of writes, `shm` gives up its direct copy.
+    let queries = request.queries(wiring.members, core(&provider) == "shm");
+    let name = wanted.unwrap_or(core(&provider));
+    match find(Some(name), queries)? {
         Some(offer) => Ok(offer),
-        None => Err(Unavailable(refusal(library, wanted, one_host, &usable(library)?)).into()),
+        None => unsupported(format!("provider {name} has no {}", request.describe())),
     }
 }
 
@@ -52,7 +74,7 @@ fn refusal(library: &Library, wanted: Option<&str>, one_host: bool, usable: &[St
     let named = wanted.map(|name| format!(" {name:?}")).unwrap_or_default();
     let reach = if one_host { "within this host" } else { "between hosts" };
     let usable = if usable.is_empty() { "none".into() } else { usable.join(", ") };
-    let lack = format!("no provider{named} for reliable tagged messages {reach}");
+    let lack = format!("no provider{named} for messages {reach}");
     format!("{} has {lack}; usable providers: {usable}", library.name())
 }
 

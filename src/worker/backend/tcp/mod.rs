@@ -139,6 +139,23 @@ pub struct Link {
 }
 
 impl Link {
+    /// Moves what can be moved without waiting. True once everything posted is complete.
+    #[inline]
+    pub fn advance(&mut self) -> Result<bool> {
+        self.receives_posted = 0;
+        let (memory, mut waiting) = (self.arena.bytes(), false);
+        for member in &self.busy {
+            let peer = self.peers[*member as usize].as_mut().expect("it was posted to");
+            let moved = peer.push(memory).and_then(|()| peer.pull(memory, &mut self.lengths));
+            moved.with_context(|| format!("talking to member {member}"))?;
+            waiting |= !peer.is_idle();
+        }
+        if !waiting {
+            self.busy.clear();
+        }
+        Ok(!waiting)
+    }
+
     /// The peer to post to, now marked as busy.
     fn engage<'a>(
         peers: &'a mut [Option<Peer>],
@@ -197,24 +214,12 @@ impl Messaging for Link {
     }
 
     fn wait_all(&mut self) -> Result<()> {
-        self.receives_posted = 0;
-        let memory = self.arena.bytes();
-        loop {
-            let mut waiting = false;
-            for member in &self.busy {
-                let peer = self.peers[*member as usize].as_mut().expect("it was posted to");
-                let moved = peer.push(memory).and_then(|()| peer.pull(memory, &mut self.lengths));
-                moved.with_context(|| format!("talking to member {member}"))?;
-                waiting |= !peer.is_idle();
-            }
-            if !waiting {
-                self.busy.clear();
-                return Ok(());
-            }
+        while !self.advance()? {
             if self.yielding {
                 std::thread::yield_now();
             }
         }
+        Ok(())
     }
 
     fn received_len(&self, nth: usize) -> usize {

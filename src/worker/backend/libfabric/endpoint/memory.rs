@@ -1,0 +1,139 @@
+//! The endpoint's own memory and the memory that it exposes, registered as `mr_mode` demands.
+
+use std::ffi::c_void;
+use std::ptr::null_mut;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::super::object::Object;
+use super::super::sys::{self, fid_mr};
+use super::Endpoint;
+use crate::model::footprint::PAGE;
+use crate::worker::arena::{Arena, Span};
+
+/// Holds two of the widest element.
+const SCRATCH: usize = 64;
+
+/// The region closes before its memory goes.
+pub struct Block {
+    region: Option<Object<fid_mr>>,
+    pub arena: Arena,
+    pub descriptor: *mut c_void,
+    /// What the user has. The scratch bytes follow, then any prefixes.
+    len: usize,
+}
+
+/// What a peer needs to reach exposed memory.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Door {
+    pub key: u64,
+    pub start: u64,
+    /// The offset of some bytes that no workload uses.
+    pub scratch: usize,
+}
+
+impl Block {
+    pub fn unregistered(bytes: usize) -> Result<Block> {
+        Ok(Block { region: None, arena: Arena::new(bytes)?, descriptor: null_mut(), len: 0 })
+    }
+
+    pub fn deregister(&mut self) {
+        self.region = None;
+    }
+
+    pub fn leak(&mut self) {
+        std::mem::forget(self.region.take());
+        // Without a page to put in its place, ending the process is the only safe way.
+        let stand_in = Arena::new(1).expect("one page of memory");
+        std::mem::forget(std::mem::replace(&mut self.arena, stand_in));
+    }
+
+    fn bytes(&mut self) -> &mut [u8] {
+        &mut self.arena.bytes()[..self.len]
+    }
+}
+
+impl Endpoint {
+    fn allocate(&mut self, bytes: usize, extra: usize, access: Option<u32>) -> Result<Block> {
+        let len = bytes.next_multiple_of(PAGE as usize);
+        let mut block = Block { len, ..Block::unregistered(len + SCRATCH + extra)? };
+        if let Some(access) = access {
+            // SAFETY: here and in a block, the region drops before the arena.
+            let region = unsafe { self.domain.register(&mut block.arena, access.into()) }?;
+            if self.terms.binds_regions {
+                region.bind("fi_mr_bind", &self.endpoints[0], 0)?;
+                region.enable("fi_mr_enable")?;
+            }
+            // SAFETY: the region is open.
+            block.descriptor = unsafe { (*region.as_ptr()).mem_desc };
+            block.region = Some(region);
+        }
+        Ok(block)
+    }
+
+    pub fn reserve(&mut self, bytes: usize) -> Result<()> {
+        if bytes > self.memory().len() {
+            let Self { terms, .. } = &self;
+            let prefixes = terms.prefix * (terms.recv_depth + terms.send_depth);
+            let access = sys::FI_SEND | sys::FI_RECV | sys::FI_READ | sys::FI_WRITE;
+            let access = terms.registers_buffers.then_some(access);
+            // Two large blocks might not fit at once, in memory or under the limit on pinned pages.
+            for bytes in [1, bytes] {
+                self.own = self.allocate(bytes, prefixes, access)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn memory(&mut self) -> &mut [u8] {
+        assert!(self.is_idle(), "the memory is in use by posted operations");
+        self.own.bytes()
+    }
+
+    /// Part of the memory, while operations are posted on other parts.
+    ///
+    /// # Safety
+    /// No posted operation uses `span`.
+    pub unsafe fn idle_part(&mut self, span: Span) -> &mut [u8] {
+        // SAFETY: the span is inside the arena, and the caller keeps the fabric out of it.
+        unsafe { std::slice::from_raw_parts_mut(self.own.arena.address(span), span.len) }
+    }
+
+    /// Registered bytes of the link's own, beyond `memory`.
+    pub fn scratch(&self, len: usize) -> Span {
+        assert!(len <= SCRATCH);
+        Span { offset: self.own.len, len }
+    }
+
+    pub fn scratch_word(&mut self) -> &mut [u8; 8] {
+        assert!(self.is_idle(), "the memory is in use by posted operations");
+        self.own.arena.bytes()[self.own.len..].first_chunk_mut().expect("the scratch bytes")
+    }
+
+    /// Each slot has a prefix of its own, since the provider writes to it.
+    pub(super) fn prefix_of(&self, slot: usize) -> Span {
+        Span { offset: self.own.len + SCRATCH + slot * self.terms.prefix, len: self.terms.prefix }
+    }
+
+    pub fn expose(&mut self, bytes: usize) -> Result<Door> {
+        let block = self.allocate(bytes, 0, Some(sys::FI_REMOTE_READ | sys::FI_REMOTE_WRITE))?;
+        let block = self.exposed.insert(block);
+        let region = block.region.as_ref().expect("it was just registered");
+        // SAFETY: the region is open, and enabled, which some providers need to fix its key.
+        let key = unsafe { (*region.as_ptr()).key };
+        let start = if self.terms.targets_addresses { block.bytes().as_ptr().addr() } else { 0 };
+        Ok(Door { key, start: start as u64, scratch: block.len })
+    }
+
+    /// Once no peer uses the exposed memory any more.
+    pub fn conceal(&mut self) {
+        self.exposed = None;
+    }
+
+    /// The exposed memory and the link's own, while no peer uses the first.
+    pub fn both_memories(&mut self) -> (&mut [u8], &mut [u8]) {
+        assert!(self.is_idle(), "the memory is in use by posted operations");
+        (self.exposed.as_mut().map(Block::bytes).unwrap_or_default(), self.own.bytes())
+    }
+}
