@@ -11,6 +11,7 @@ mod crashes;
 #[cfg(feature = "mpi")]
 mod datatypes;
 mod launching;
+mod libfabric;
 mod live_view;
 mod many_ranks;
 mod measuring;
