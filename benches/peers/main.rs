@@ -20,6 +20,8 @@ const COMPARISONS: &[(&str, Comparison)] = &[
     ("overhead", mpi::overhead),
     ("checked", mpi::checked),
     ("libfabric", libfabric::figures),
+    ("rma", libfabric::one_sided),
+    ("atomics", libfabric::atomic_matrix),
     ("console", console::cost),
     ("scale", launch::scale),
     ("start", launch::start),
