@@ -203,7 +203,13 @@ fn run_jobs<L: Capabilities + 'static>(
 ) -> Result<()> {
     loop {
         match &*inbox.recv()? {
-            Down::Run(job) => driver::run(&mut link, seat, saboteur.as_mut(), job)?,
+            Down::Run(job) => {
+                if let Err(error) = driver::run(&mut link, seat, saboteur.as_mut(), job) {
+                    // Closing a link that has failed can hang or crash, and hide the cause.
+                    std::mem::forget(link);
+                    return Err(error);
+                }
+            }
             Down::Finish => return Ok(()),
             other => bail!("expected a job, got {other:?}"),
         }
