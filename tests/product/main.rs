@@ -7,6 +7,8 @@ mod support;
 
 mod cluster;
 mod collectives;
+#[cfg(feature = "mpi")]
+mod conformance;
 mod crashes;
 #[cfg(feature = "mpi")]
 mod datatypes;

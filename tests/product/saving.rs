@@ -69,3 +69,26 @@ fn the_result_has_the_documented_names() {
         assert!(json.pointer(&format!("/points/0/{name}")).unwrap().as_f64() > Some(0.0), "{name}");
     }
 }
+
+#[test]
+fn a_result_of_each_released_format_opens_whole() {
+    let saved: serde_json::Value =
+        serde_json::from_str(include_str!("results/format-1.json")).unwrap();
+    let opened: RunResult = serde_json::from_value(saved.clone()).unwrap();
+    assert_holds(&serde_json::to_value(opened).unwrap(), &saved, "");
+}
+
+/// Later versions may add fields, but lose none.
+fn assert_holds(opened: &serde_json::Value, saved: &serde_json::Value, path: &str) {
+    use serde_json::Value::{Array, Object};
+    match saved {
+        Object(fields) => fields.iter().for_each(|(name, field)| {
+            assert_holds(&opened[name], field, &format!("{path}/{name}"))
+        }),
+        Array(items) => items
+            .iter()
+            .enumerate()
+            .for_each(|(nth, item)| assert_holds(&opened[nth], item, &format!("{path}/{nth}"))),
+        _ => assert_eq!(opened, saved, "{path}"),
+    }
+}
