@@ -22,6 +22,17 @@ pub const TOKEN_VARIABLE: &str = "FABSCOPE_TOKEN";
 pub const ENV_VARIABLE: &str = "FABSCOPE_RANK_ENV";
 /// Set for ranks that the console starts itself.
 pub const RANK_VARIABLE: &str = "FABSCOPE_RANK";
+/// Rank and size variables. Slurm's come last: under mpirun they number its daemons.
+pub const RANK_VARIABLES: [(&str, Option<&str>); 8] = [
+    (RANK_VARIABLE, None),
+    ("OMPI_COMM_WORLD_RANK", Some("OMPI_COMM_WORLD_SIZE")),
+    ("PMI_RANK", Some("PMI_SIZE")),
+    ("PMIX_RANK", None),
+    ("PALS_RANKID", None),
+    ("JSM_NAMESPACE_RANK", Some("JSM_NAMESPACE_SIZE")),
+    ("FLUX_TASK_RANK", Some("FLUX_JOB_SIZE")),
+    ("SLURM_PROCID", Some("SLURM_NTASKS")),
+];
 
 /// In place of the console's addresses: the link is open already, as the rank's stdin.
 pub const LINK_ON_STDIN: &str = "stdin";

@@ -40,6 +40,8 @@ pub struct Fabric {
     pub transport: String,
     /// How the transport is known.
     pub transport_from: Option<String>,
+    /// libfabric's domain, whose name starts with its device's.
+    pub domain: Option<String>,
     /// The level that MPI granted.
     pub thread_level: Option<String>,
     /// The largest message, in bytes.
@@ -143,7 +145,8 @@ pub fn is_fabric_setting(name: &str) -> bool {
 /// Whether an environment variable's name marks its value as one that must not be saved.
 pub fn is_secret(name: &str) -> bool {
     let name = name.to_uppercase();
-    ["TOKEN", "SECRET", "PASSW", "CREDENTIAL"].iter().any(|word| name.contains(word))
+    // The last two are Open MPI's: a list of any variables, and the job's key.
+    ["TOKEN", "SECRET", "PASSW", "CREDENTIAL", "BASE_ENV_LIST", "PRECONDITION_TRANSPORTS"].iter().any(|word| name.contains(word))
         // Whole words only: an InfiniBand PKEY is a setting.
         || name.split('_').any(|word| ["KEY", "APIKEY", "AUTH", "PASS", "COOKIE"].contains(&word))
 }

@@ -72,6 +72,16 @@ impl Devices {
         count("counters/port_rcv_data").map(|words| words * 4).or(count("hw_counters/rx_bytes"))
     }
 
+    /// How long the kernel may go on showing an old count. Only a driver's own counters are cached.
+    pub fn counter_lag(&self, name: &str) -> Option<std::time::Duration> {
+        let (_, port) = self
+            .active_port(name)
+            .filter(|(_, port)| !port.join("counters/port_rcv_data").exists())?;
+        let milliseconds: u64 = text(port.join("hw_counters/lifespan"))?.parse().ok()?;
+        // The kernel counts it in ticks of up to 10 ms.
+        Some(std::time::Duration::from_millis(milliseconds + 11))
+    }
+
     pub fn driver(&self, name: &str) -> Option<String> {
         let driver = self.0.join(RDMA).join(name).join("device/driver").read_link().ok()?;
         Some(driver.file_name()?.to_string_lossy().into_owned())

@@ -10,6 +10,11 @@ use crate::model::units::memory_text;
 /// Keeping this much saves most jobs from touching new pages.
 const SPARE_BYTES: usize = 32 << 20;
 
+/// Whether `size` is enough for `bytes`, and not so much more that the rest is needed elsewhere.
+pub fn suits(size: usize, bytes: usize) -> bool {
+    (bytes..=bytes + SPARE_BYTES).contains(&size)
+}
+
 /// A place in an [`Arena`]. Workloads hold spans, never references, while the fabric is at work.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Span {
@@ -32,14 +37,9 @@ impl Arena {
         Ok(Arena(map.with_context(|| format!("cannot allocate {}", memory_text(bytes as u64)))?))
     }
 
-    /// Whether it is long enough, and not so much longer that the rest is needed elsewhere.
-    pub fn suits(&self, bytes: usize) -> bool {
-        (bytes..=bytes + SPARE_BYTES).contains(&self.size())
-    }
-
     /// Makes the arena suit `bytes`. Its contents are lost if it did not.
     pub fn resize(&mut self, bytes: usize) -> Result<()> {
-        if !self.suits(bytes) {
+        if !suits(self.size(), bytes) {
             // Freed first, so that the old and the new size need not fit together.
             *self = Arena::new(1)?;
             *self = Arena::new(bytes)?;

@@ -123,10 +123,10 @@ impl Control {
         crash::now_in(point);
     }
 
-    /// Notes progress for the console's watchdog. Without a `point`, the last one holds.
+    /// Notes progress for the console's watchdog.
     pub fn step(&self, point: Option<usize>, expected: Duration) {
         let mut pulse = self.pulse.lock().unwrap_or_else(PoisonError::into_inner);
-        *pulse = Pulse { steps: pulse.steps + 1, point: point.or(pulse.point), expected, ..*pulse };
+        *pulse = Pulse { steps: pulse.steps + 1, point, expected, ..*pulse };
         crash::now_in(pulse.point);
     }
 

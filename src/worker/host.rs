@@ -9,27 +9,14 @@ use itertools::Itertools;
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::unistd::Pid;
 
-use crate::model::protocol::{Cpu, Hello, RANK_VARIABLE};
+use crate::model::protocol::{Cpu, Hello, RANK_VARIABLES};
 use crate::model::setup::{is_fabric_setting, is_secret};
 use crate::net::{host_name, nics};
 
 const THIS_THREAD: Pid = Pid::from_raw(0);
 
-/// Rank and size variables. Slurm's come last: under mpirun they number its daemons.
-const LAUNCHER_VARIABLES: [(&str, Option<&str>); 8] = [
-    (RANK_VARIABLE, None),
-    ("OMPI_COMM_WORLD_RANK", Some("OMPI_COMM_WORLD_SIZE")),
-    ("PMI_RANK", Some("PMI_SIZE")),
-    ("PMIX_RANK", None),
-    ("PALS_RANKID", None),
-    ("JSM_NAMESPACE_RANK", Some("JSM_NAMESPACE_SIZE")),
-    ("FLUX_TASK_RANK", Some("FLUX_JOB_SIZE")),
-    ("SLURM_PROCID", Some("SLURM_NTASKS")),
-];
-
-/// What launchers add for their own use. It differs in each launch, and holds a job key.
-const LAUNCHER_PREFIXES: [&str; 7] = [
-    "OMPI_MCA_mca_base_env_list",
+/// What launchers add for their own use. It differs in each launch.
+const LAUNCHER_PREFIXES: [&str; 6] = [
     "OMPI_MCA_orte_",
     "OMPI_MCA_ess",
     "OMPI_MCA_pmix",
@@ -40,7 +27,7 @@ const LAUNCHER_PREFIXES: [&str; 7] = [
 
 pub fn hello() -> Result<Hello> {
     let number = |name: &str| std::env::var(name).ok()?.parse::<u32>().ok();
-    let (rank, world) = LAUNCHER_VARIABLES
+    let (rank, world) = RANK_VARIABLES
         .iter()
         .find_map(|(rank, size)| Some((number(rank)?, size.and_then(number))))
         .context("the launcher set no variable that tells this process its rank")?;

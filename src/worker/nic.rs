@@ -65,6 +65,9 @@ pub fn in_use(
         return None;
     } else if let Some(device) = counted {
         (device, "the device's counters")
+    } else if let Some(domain) = &fabric.domain {
+        // `mlx5_0-dgram`, `rdmap16s27-rdm`, `cxi0`.
+        (domain.split('-').next()?.into(), "libfabric's domain")
     } else if let Some(chosen) = setup.nic.clone().filter(|chosen| rdma.contains(chosen)) {
         (chosen, "asked for in `nics`, and not checked")
     } else {

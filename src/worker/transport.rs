@@ -63,7 +63,11 @@ pub fn find(
     let Some(side) = ends.iter().position(|end| *end == me) else { return Ok(None) };
     let (peer, devices) = (ends[1 - side], Devices::of_this_host());
     let rdma = devices.active_rdma();
-    let rdma_bytes = || rdma.iter().map(|name| devices.received_bytes(name)).collect_vec();
+    let lag = rdma.iter().filter_map(|name| devices.counter_lag(name)).max().unwrap_or_default();
+    let rdma_bytes = || {
+        std::thread::sleep(lag);
+        rdma.iter().map(|name| devices.received_bytes(name)).collect_vec()
+    };
     let kind_of = |name: &str| match devices.driver(name).as_deref() {
         Some("efa") => "efa",
         _ => "verbs",

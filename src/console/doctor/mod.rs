@@ -73,16 +73,17 @@ pub fn main(hosts: Option<&str>, launcher: Launcher, json: bool) -> Result<Exit>
 
 fn visit(host: &str, by_srun: bool) -> Host {
     let examine = || {
-        let words = match by_srun {
-            true => {
-                let words = ["srun", "-N1", "-n1", "--overlap", "--immediate=30", "-w", host];
-                words
-                    .iter()
-                    .chain(&[own_program()?.as_str(), "doctor", "--json"])
-                    .map(|word| word.to_string())
-                    .collect()
-            }
-            false => ssh::command(&LaunchSettings::default(), host, &["doctor", "--json"])?,
+        let doctor = vec![own_program()?, "doctor".into(), "--json".into()];
+        let words = if by_srun {
+            let srun = ["srun", "-N1", "-n1", "--overlap", "--immediate=30", "-w", host];
+            [srun.map(String::from).to_vec(), doctor].concat()
+        } else {
+            // Environment modules set these, and a run would find its libraries through them.
+            let paths = ["PATH", "LD_LIBRARY_PATH", "FABSCOPE_LIBFABRIC"].into_iter();
+            let paths =
+                paths.filter_map(|name| Some(format!("{name}={}", std::env::var(name).ok()?)));
+            let remote = ["env".to_string()].into_iter().chain(paths).chain(doctor).collect_vec();
+            ssh::command(&LaunchSettings::default(), host, &remote)?
         };
         let answer =
             probe::output_within(Command::new(&words[0]).args(&words[1..]), TIME_PER_HOST)?;

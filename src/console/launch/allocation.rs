@@ -79,6 +79,8 @@ pub fn request(plan: &Plan, site: &Site) -> Result<Option<Vec<String>>> {
         words.extend([
             format!("--ntasks-per-node={per_host}"),
             format!("--cpus-per-task={threads}"),
+            // Or two ranks get the two threads of one core.
+            "--threads-per-core=1".into(),
         ]);
     }
     words

@@ -1,6 +1,6 @@
 //! How many ranks go on which host, and whether the launcher did as it was told.
 
-use std::net::ToSocketAddrs;
+use std::net::{IpAddr, ToSocketAddrs};
 
 use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::Site;
 use crate::console::profile::launch_keys::{LaunchSettings, Launcher};
 use crate::model::protocol::Hello;
-use crate::net::host_name;
+use crate::net::{host_name, nics};
 
 /// An interconnect has two ends.
 const NODES_BY_DEFAULT: u32 = 2;
@@ -48,7 +48,18 @@ impl Layout {
             }
             (None, None) => Vec::new(),
         };
-        Ok(Layout { ranks, hosts: names.iter().take(counts.len()).cloned().collect(), counts })
+        // Slurm knows a node by its own spelling only.
+        let spelt = |name| {
+            allocated.and_then(|job| job.hosts.iter().find(|node| same_name(node, name))).cloned()
+        };
+        let hosts = names.iter().take(counts.len()).map(|name| {
+            if settings.hosts.is_empty() {
+                name.clone()
+            } else {
+                spelt(name).unwrap_or(name.clone())
+            }
+        });
+        Ok(Layout { ranks, hosts: hosts.collect(), counts })
     }
 
     pub fn most_per_host(&self) -> u32 {
@@ -57,6 +68,10 @@ impl Layout {
 
     pub fn names_others(&self) -> bool {
         !self.hosts.iter().all(|host| is_this_host(host))
+    }
+
+    pub fn names_only_this_host(&self) -> bool {
+        !self.hosts.is_empty() && !self.names_others()
     }
 
     /// Launchers fill the hosts in order.
@@ -75,39 +90,49 @@ impl Layout {
     }
 
     /// `names_hold` is false where a name may stand for any host, as in ssh's configuration.
-    pub fn verify(&self, ranks: &[Hello], names_hold: bool) -> Result<()> {
+    /// Gives a warning if some name could not be checked.
+    pub fn verify(&self, ranks: &[Hello], names_hold: bool) -> Result<Option<String>> {
         if self.counts.is_empty() {
-            return Ok(());
+            return Ok(None);
         }
         let found = ranks.iter().into_group_map_by(|rank| &rank.host);
         let fits = found.len() == self.counts.len()
             && found.values().all(|ranks| ranks.len() <= self.most_per_host() as usize);
         let is_found = |name: &String| {
             let mut hosts = found.values().map(|ranks| ranks[0]);
-            if hosts.clone().any(|host| same_name(name, &host.host) || host.aliases.contains(name))
-            {
-                return true;
+            let goes_by_it = |host: &Hello| match host.host == host_name() {
+                true => is_this_host(name),
+                false => same_name(name, &host.host),
+            };
+            if hosts.clone().any(|host| goes_by_it(host) || host.aliases.contains(name)) {
+                return Some(true);
             }
-            // A name that only the launcher knows cannot be checked.
-            let Ok(addresses) = (name.as_str(), 0).to_socket_addrs() else { return true };
-            let addresses = addresses.map(|address| address.ip().to_string()).collect_vec();
-            match is_this_host(name) {
-                true => hosts.any(|host| host.host == host_name()),
-                false => {
-                    hosts.any(|host| host.aliases.iter().any(|alias| addresses.contains(alias)))
-                }
+            if is_this_host(name) {
+                return Some(hosts.any(|host| host.host == host_name()));
             }
+            let Some(addresses) = addresses_of(name) else {
+                // Only the launcher knows this name. But it is not this host's.
+                return hosts.all(|host| host.host == host_name()).then_some(false);
+            };
+            Some(
+                hosts.any(|host| addresses.iter().any(|ip| host.aliases.contains(&ip.to_string()))),
+            )
         };
+        let verdicts =
+            self.hosts.iter().filter(|_| names_hold).into_group_map_by(|name| is_found(name));
         let asked = match self.hosts.is_empty() {
             true => format!("{} hosts", self.counts.len()),
             false => some_of(self.with_slots().split(',').map(String::from)),
         };
         ensure!(
-            fits && (!names_hold || self.hosts.iter().all(is_found)),
+            fits && !verdicts.contains_key(&Some(false)),
             "wrong hosts: the ranks were to run on {asked}, but they are on {}",
             some_of(found.iter().map(|(host, ranks)| format!("{host}:{}", ranks.len())).sorted())
         );
-        Ok(())
+        Ok(verdicts.get(&None).map(|names| {
+            let names = some_of(names.iter().map(|name| name.to_string()));
+            format!("cannot check that the ranks are on {names}: no rank goes by that name, and it does not resolve here")
+        }))
     }
 }
 
@@ -121,11 +146,21 @@ pub fn some_of(names: impl Iterator<Item = String>) -> String {
 }
 
 pub fn is_this_host(name: &str) -> bool {
-    ["localhost", "127.0.0.1", "::1"].contains(&name) || same_name(name, &host_name())
+    let own = host_name();
+    let is_own =
+        |ip: &IpAddr| ip.is_loopback() || nics::addresses().iter().any(|(_, own)| own == ip);
+    // A domain that this host does not state may be another site's.
+    let is_vouched_for =
+        || name.len() <= own.len() || addresses_of(name).is_some_and(|all| all.iter().any(is_own));
+    ["localhost", "127.0.0.1", "::1"].contains(&name) || same_name(name, &own) && is_vouched_for()
+}
+
+fn addresses_of(name: &str) -> Option<Vec<IpAddr>> {
+    Some((name, 0).to_socket_addrs().ok()?.map(|address| address.ip()).collect())
 }
 
 /// With or without its domain.
-fn same_name(a: &str, b: &str) -> bool {
+pub fn same_name(a: &str, b: &str) -> bool {
     let (a, b) = (a.to_lowercase() + ".", b.to_lowercase() + ".");
     a.starts_with(&b) || b.starts_with(&a)
 }
@@ -150,6 +185,18 @@ mod tests {
         assert_eq!(slots(None, 7), "a:3,b:2,c:2");
         assert_eq!(slots(Some(4), 5), "a:4,b:1");
         assert!(layout("a b c", Some(2), 7).is_err());
+    }
+
+    #[test]
+    fn a_name_that_does_not_resolve_is_not_taken_for_this_host() {
+        let on = |host: String| [(); 2].map(|()| Hello { host: host.clone(), ..Hello::default() });
+        for name in ["cn01.invalid".to_string(), host_name() + ".elsewhere.invalid"] {
+            let asked = layout(&name, None, 2).unwrap();
+            assert!(asked.names_others() && asked.verify(&on(host_name()), true).is_err());
+            assert!(
+                asked.verify(&on("node7".into()), true).unwrap().unwrap().contains("cannot check")
+            );
+        }
     }
 
     #[test]

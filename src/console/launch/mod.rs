@@ -207,7 +207,10 @@ pub fn check_plan(plan: &Plan, site: &Site) -> Result<()> {
     ensure!(has_hosts || !placeholder, "`args` has {{hosts}}, but `hosts` is not set");
     if let Some(job) = site.job.as_ref().filter(|job| !job.hosts.is_empty())
         && matches!(settings.launcher, Launcher::Auto | Launcher::Srun)
-        && let Some(host) = settings.hosts.iter().find(|host| !job.hosts.contains(host))
+        && let Some(host) = settings
+            .hosts
+            .iter()
+            .find(|host| !job.hosts.iter().any(|node| layout::same_name(node, host)))
     {
         let allocated = layout::some_of(job.hosts.iter().cloned());
         bail!("`hosts` names {host}, but Slurm job {} has {allocated}", job.id);

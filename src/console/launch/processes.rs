@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::{Pid, getsid, setsid};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -18,7 +19,7 @@ use super::Invocation;
 use super::output::Folded;
 use super::ssh::Order;
 use crate::model::names::printable;
-use crate::model::protocol::{CALL_ME, parse_addresses};
+use crate::model::protocol::{CALL_ME, RANK_VARIABLES, parse_addresses};
 
 const LONGEST_LINE: u64 = 1000;
 /// A grandchild can hold the pipe open for minutes, so its end is not waited for.
@@ -35,6 +36,7 @@ pub struct Exit {
 #[derive(Default)]
 pub struct Children {
     /// Each leads a session of its own, so that Ctrl-C reaches only the console.
+    sessions: Vec<Pid>,
     running: Vec<Pid>,
     exits: JoinSet<(Pid, String, std::io::Result<ExitStatus>)>,
 }
@@ -62,6 +64,7 @@ impl Children {
             [ssh, .., host, _] if order.is_some() => format!("{ssh} {host}"),
             _ => words[0].clone(),
         };
+        self.sessions.push(pid);
         self.running.push(pid);
         self.exits.spawn(async move {
             // Held open to the end: its closing tells the other side to stop.
@@ -92,7 +95,7 @@ impl Children {
 
     /// Ends them in good order, or at once from the moment that `hurry` completes.
     pub async fn end(&mut self, hurry: impl Future<Output = ()>) {
-        let sessions = self.running.clone();
+        let sessions = std::mem::take(&mut self.sessions);
         let in_good_order = async {
             if !self.wait(TO_END_UNASKED).await {
                 self.signal(Signal::SIGCONT);
@@ -117,8 +120,13 @@ impl Children {
 #[allow(unsafe_code)]
 fn in_own_session(program: &str) -> Command {
     let mut command = Command::new(program);
-    // SAFETY: `setsid` is a plain system call, which may be made between fork and exec.
-    unsafe { command.pre_exec(|| Ok(setsid().map(drop)?)) };
+    // If the console itself runs as a rank of something, its number must not pass for theirs.
+    for (rank, size) in RANK_VARIABLES.iter().filter(|(rank, _)| !rank.starts_with("SLURM_")) {
+        command.env_remove(rank).env_remove(size.unwrap_or(rank));
+    }
+    // Until a rank has connected, only the signal tells a launcher that the console was killed.
+    // SAFETY: both are plain system calls, which may be made between fork and exec.
+    unsafe { command.pre_exec(|| Ok(setsid().and_then(|_| set_pdeathsig(Signal::SIGTERM))?)) };
     command
 }
 

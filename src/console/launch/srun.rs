@@ -74,6 +74,7 @@ impl Srun {
         Recipe {
             launcher: "srun",
             invocations: vec![Invocation { words, env, starts: Vec::new() }],
+            stays_here: layout.names_only_this_host(),
             layout,
             fails_behind_firewall: uses_pmi2 && !from_first_host,
             advice: Some(ADVICE),

@@ -36,15 +36,14 @@ impl Order {
     }
 }
 
-/// Runs `fabscope` with these arguments on `host`.
-pub fn command(settings: &LaunchSettings, host: &str, arguments: &[&str]) -> Result<Vec<String>> {
-    let remote = [own_program()?].into_iter().chain(arguments.iter().map(|word| word.to_string()));
+/// Runs the `remote` words on `host`. Other users can see them.
+pub fn command(settings: &LaunchSettings, host: &str, remote: &[String]) -> Result<Vec<String>> {
     let mut words = vec![super::program(settings.program.as_deref(), "ssh")?];
     // Of two values for an option, ssh takes the first.
     words.extend(settings.args.iter().cloned());
     let timeout = format!("-oConnectTimeout={}", settings.stall_timeout.as_secs().max(1));
     words.extend(["-T", "-x", "-oBatchMode=yes", &timeout, host].map(String::from));
-    words.push(command_line(&remote.collect::<Vec<_>>()));
+    words.push(command_line(remote));
     Ok(words)
 }
 
@@ -66,10 +65,22 @@ fn recipe(
 ) -> Result<Recipe> {
     ensure!(!layout.hosts.is_empty(), "ssh needs `hosts`");
     let invocation = |(host, starts): (&String, _)| {
-        Ok(Invocation { words: command(settings, host, &["start"])?, env: Vec::new(), starts })
+        Ok(Invocation {
+            words: command(settings, host, &[own_program()?, "start".into()])?,
+            env: Vec::new(),
+            starts,
+        })
     };
     let invocations = layout.hosts.iter().zip(by_host).map(invocation).collect::<Result<_>>()?;
-    Ok(Recipe { launcher: "ssh", invocations, layout, advice: Some(ADVICE), ..Recipe::default() })
+    let stays_here = layout.names_only_this_host();
+    Ok(Recipe {
+        launcher: "ssh",
+        invocations,
+        layout,
+        stays_here,
+        advice: Some(ADVICE),
+        ..Recipe::default()
+    })
 }
 
 /// `fabscope start`. When stdin closes it ends what it started, even a rank that is stopped.

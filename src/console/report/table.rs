@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::columns::columns;
 use super::{aligned, matrix};
 use crate::model::names::printable;
-use crate::model::result::{Point, PointStatus, RunResult};
+use crate::model::result::{Figures, Point, PointStatus, RunResult};
 use crate::model::units::{percent_text, sizes_text};
 
 const UNKNOWN: &str = "-";
@@ -36,8 +36,9 @@ pub fn whole(result: &RunResult) -> String {
 
 pub fn block(result: &RunResult, points: &[Point]) -> String {
     let is_grid = !points.iter().map(|point| point.case_index).all_equal();
-    let has_row =
-        |point: &&Point| point.figures.time_ns.is_some() || point.validation.word() == Some("FAIL");
+    let has_row = |point: &&Point| {
+        point.figures != Figures::default() || point.validation.word() == Some("FAIL")
+    };
     let shown: Vec<&Point> = points.iter().filter(has_row).collect();
     let mut lines: Vec<String> =
         heading(result, points, is_grid).iter().map(|line| comment(line)).collect();

@@ -104,20 +104,21 @@ impl Session<'_> {
             }
             self.run_case(*case, &launch, &hosts).await?;
         }
-        if let Some(crash) = self.ranks.finish().await {
-            self.run.warn(format!("after the last point, {crash}"));
+        if let Some(trouble) = self.ranks.finish().await {
+            self.run.warn(format!("after the last point, {trouble}"));
         }
         Ok(())
     }
 
     fn places(&self, hellos: &[Hello]) -> anyhow::Result<Vec<Place>> {
         let Recipe { layout, launcher, invocations, .. } = self.recipe;
-        layout.verify(hellos, *launcher != "ssh").map_err(|error| {
+        let doubt = layout.verify(hellos, *launcher != "ssh").map_err(|error| {
             anyhow::anyhow!(
                 "{error}. Check `hosts`, and the `args` for {}",
                 invocations[0].words[0]
             )
         })?;
+        doubt.into_iter().for_each(|warning| self.run.warn(warning));
         place(hellos, self.key.threads, &self.run.plan.launch)
     }
 

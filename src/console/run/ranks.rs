@@ -282,28 +282,34 @@ impl<'a> Ranks<'a> {
     }
 
     /// Lets the ranks close their libraries and exit. Every figure is in by now.
-    /// Gives a crash on the way out.
+    /// Gives what went wrong on the way out.
     pub async fn finish(&mut self) -> Option<String> {
         self.send_all(&Down::Finish);
         let mut deadline = std::pin::pin!(tokio::time::sleep(TO_FINALIZE));
+        let mut trouble = None;
         loop {
             tokio::select! {
                 () = self.stop.requested(1) => break,
-                () = &mut deadline => break,
+                () = &mut deadline => {
+                    trouble = Some(format!("the ranks did not exit within {TO_FINALIZE:?}, and were ended"));
+                    break;
+                }
                 exit = self.processes.children.next_exit() => if exit.is_none() { break },
                 _ = self.pings.tick() => self.send_all(&Down::Ping),
             }
         }
-        let mut crash = None;
         while let Ok(incoming) = self.links.incoming.try_recv() {
-            if let Err(Trouble::Failed { kind: FailureKind::Crash, message, .. }) =
-                self.admit(incoming)
+            if let Err(Trouble::Failed {
+                kind: FailureKind::Crash | FailureKind::Error,
+                message,
+                ..
+            }) = self.admit(incoming)
             {
-                crash.get_or_insert(message);
+                trouble = Some(message);
             }
         }
         self.joined.clear();
-        crash
+        trouble
     }
 
     /// Ends whatever still runs, and gives the launch's output.

@@ -37,6 +37,7 @@ pub struct Info {
 pub struct Terms {
     /// With its layers: `tcp;ofi_rxm`.
     pub provider: String,
+    pub domain: String,
     pub on_loopback: bool,
     pub endpoint: Option<EndpointType>,
     pub tagged: bool,
@@ -192,6 +193,8 @@ impl Info {
         let basic_local = mr_mode == sys::FI_MR_BASIC && info.mode & sys::FI_LOCAL_MR != 0;
         Terms {
             provider,
+            // SAFETY: the name is null or a C string that `self` owns.
+            domain: unsafe { text(domain.name) },
             on_loopback: self.on_loopback(),
             endpoint: Some(self.query.endpoint),
             tagged: self.query.tagged,

@@ -50,6 +50,7 @@ pub fn open(request: &Request, wiring: &Wiring) -> Result<(Link, Fabric)> {
         transport_from: Some("fi_getinfo".into()),
         provider: Some(terms.provider),
         endpoint: terms.endpoint,
+        domain: Some(terms.domain).filter(|name| !name.is_empty()),
         thread_level: None,
         max_message: Some(max_message as u64),
         max_posted: Some(max_posted as u64),

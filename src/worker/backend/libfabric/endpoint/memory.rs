@@ -10,7 +10,7 @@ use super::super::object::Object;
 use super::super::sys::{self, fid_mr};
 use super::Endpoint;
 use crate::model::footprint::PAGE;
-use crate::worker::arena::{Arena, Span};
+use crate::worker::arena::{Arena, Span, suits};
 
 /// Holds two of the widest element.
 const SCRATCH: usize = 64;
@@ -73,7 +73,7 @@ impl Endpoint {
     }
 
     pub fn reserve(&mut self, bytes: usize) -> Result<()> {
-        if bytes > self.memory().len() {
+        if !suits(self.memory().len(), bytes) {
             let Self { terms, .. } = &self;
             let prefixes = terms.prefix * (terms.recv_depth + terms.send_depth);
             let access = sys::FI_SEND | sys::FI_RECV | sys::FI_READ | sys::FI_WRITE;
