@@ -24,10 +24,10 @@ const LONGEST_BATCH: Duration = Duration::from_millis(20);
 /// Connections, buffer pools and the CPU's frequency settle during the job's first warm-up.
 const JOB_WARMUP: Duration = Duration::from_millis(5);
 const POINT_WARMUP: Duration = Duration::from_micros(400);
-const VISIT_WARMUP: Duration = Duration::from_micros(100);
+const VISIT_WARMUP: Duration = Duration::from_micros(250);
 /// After other sizes have run, a large buffer takes many passes to settle in the caches. A
 /// warm-up sends this many messages, or a window if that is more.
-const WARMUP_MESSAGES: u64 = 16;
+const WARMUP_MESSAGES: u64 = 40;
 /// But no more bytes than this: such buffers do not fit the caches anyway.
 const WARMUP_BYTES: u64 = 128 * MIB;
 /// A point may overrun its `time` up to this to get the batches that an interval needs.
