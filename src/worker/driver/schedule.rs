@@ -197,6 +197,8 @@ impl<R: Runner> Schedule<'_, R> {
         };
         // Batches aim at the time that is left, so one that falls a little short is enough.
         let enough = left / 2;
+        // On a slow link, that many messages would leave no time to measure.
+        let deadline = point.spent + self.patience / 20;
         while (left > enough || messages > 0) && !point.faulty {
             let wanted = point.iterations_in(left).max(messages.div_ceil(window.into()));
             // The first batch is the only guide to how long the others may take.
@@ -204,7 +206,7 @@ impl<R: Runner> Schedule<'_, R> {
             let (iterations, time) = self.batch(point, Purpose::WarmUp, wanted, window)?;
             left = left.saturating_sub(time);
             messages = messages.saturating_sub(iterations * u64::from(window));
-            if point.spent >= self.patience {
+            if point.spent >= deadline {
                 break;
             }
         }
