@@ -6,7 +6,6 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::{Pid, getsid, setsid};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -124,9 +123,9 @@ fn in_own_session(program: &str) -> Command {
     for (rank, size) in RANK_VARIABLES.iter().filter(|(rank, _)| !rank.starts_with("SLURM_")) {
         command.env_remove(rank).env_remove(size.unwrap_or(rank));
     }
-    // Until a rank has connected, only the signal tells a launcher that the console was killed.
-    // SAFETY: both are plain system calls, which may be made between fork and exec.
-    unsafe { command.pre_exec(|| Ok(setsid().and_then(|_| set_pdeathsig(Signal::SIGTERM))?)) };
+    // No parent-death signal: with one, a killed console makes mpirun leave its shared memory behind.
+    // SAFETY: `setsid` is a plain system call, which may be made between fork and exec.
+    unsafe { command.pre_exec(|| Ok(setsid().map(drop)?)) };
     command
 }
 
