@@ -314,7 +314,7 @@ fn two_members_in_each_of_two_processes(provider: Provider) {
     provider.run(2, 2, each_source_is_told_apart);
 }
 
-fn memory_grows_and_never_shrinks(provider: Provider) {
+fn memory_grows_and_a_little_spare_is_kept(provider: Provider) {
     provider.run(2, 1, |peer| {
         for (bytes, at_least) in [(0, 0), (10_000, 10_000), (3 * MIB, 3 * MIB), (64, 3 * MIB)] {
             peer.link.reserve(bytes).unwrap();
@@ -375,7 +375,7 @@ macro_rules! over_each_provider {
                 a_message_leaves_though_its_sender_goes_quiet
                 three_members_in_one_process
                 two_members_in_each_of_two_processes
-                memory_grows_and_never_shrinks
+                memory_grows_and_a_little_spare_is_kept
                 a_message_longer_than_its_receive_is_an_error
                 one_receive_too_many_is_refused_and_the_link_still_closes
                 the_fabric_is_described

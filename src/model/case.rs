@@ -189,6 +189,10 @@ impl Case {
         }
     }
 
+    pub fn datatype_name(&self) -> String {
+        self.datatype.map_or("bytes".into(), |datatype| datatype.to_string())
+    }
+
     /// The bytes of one element.
     pub fn width(&self) -> u64 {
         self.datatype.map_or(1, Datatype::width)

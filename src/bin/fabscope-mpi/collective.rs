@@ -119,9 +119,7 @@ impl MpiCollective {
             name,
             init,
             comm: topology.transpose()?.unwrap_or(sys::world()),
-            datatype: sys::named_datatype(
-                case.datatype.map_or("bytes".into(), |datatype| datatype.to_string()),
-            ),
+            datatype: sys::named_datatype(case.datatype_name()),
             op: sys::named_op(case.op.map(|op| op.to_string()).unwrap_or_default()),
             blocks: Blocks::default(),
             requests: Vec::new(),

@@ -96,9 +96,7 @@ impl MpiWindow {
             Ok(MpiWindow {
                 pattern: case.benchmark.pattern,
                 sync: case.sync.expect("MPI's default"),
-                datatype: sys::named_datatype(
-                    case.datatype.map_or("bytes".into(), |datatype| datatype.to_string()),
-                ),
+                datatype: sys::named_datatype(case.datatype_name()),
                 width: case.width() as usize,
                 op: sys::named_op(case.op.map(|op| op.to_string()).unwrap_or_default()),
                 comm,

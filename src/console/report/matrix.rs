@@ -4,7 +4,6 @@ use itertools::Itertools;
 
 use super::aligned;
 use crate::model::case::Case;
-use crate::model::element::Datatype;
 use crate::model::result::{Point, PointStatus, ValidationStatus};
 
 /// What the cases of one grid have in common.
@@ -31,19 +30,15 @@ pub fn lines(points: &[Point]) -> Vec<String> {
     let ops: Vec<_> = points.iter().map(|point| point.case.op).unique().collect();
     let titles = ops.iter().map(|op| op.map_or("verdict".into(), |op| op.to_string()));
     let mut rows = vec![["datatype".to_string()].into_iter().chain(titles).collect()];
-    for datatype in points.iter().map(|point| point.case.datatype).unique() {
+    for case in points.iter().map(|point| &point.case).unique_by(|case| case.datatype) {
         let find = |op| {
             points
                 .iter()
-                .filter(|point| (point.case.op, point.case.datatype) == (op, datatype))
+                .filter(|point| (point.case.op, point.case.datatype) == (op, case.datatype))
                 .max_by_key(badness)
         };
         let cells = ops.iter().map(|op| find(*op).map(verdict).unwrap_or_default());
-        rows.push([name(datatype)].into_iter().chain(cells).collect());
+        rows.push([case.datatype_name()].into_iter().chain(cells).collect());
     }
     aligned(&rows, |_| false)
-}
-
-pub fn name(datatype: Option<Datatype>) -> String {
-    datatype.map_or("bytes".into(), |datatype| datatype.to_string())
 }

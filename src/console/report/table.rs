@@ -102,8 +102,7 @@ fn rows(points: &[&Point], is_grid: bool) -> Vec<String> {
     let mut rows = vec![titles.chain(["Validation"]).map(String::from).collect()];
     for point in points {
         let cells = columns.iter().map(|(_, cell)| cell(&point.figures));
-        let names =
-            [point.case.op.map(|op| op.to_string()), Some(matrix::name(point.case.datatype))];
+        let names = [point.case.op.map(|op| op.to_string()), Some(point.case.datatype_name())];
         let verdict = match (point.status, point.validation.word()) {
             (PointStatus::Ok, word) | (_, word @ Some("FAIL")) => word.map(String::from),
             // Never `pass` for a point that did not get to its end.

@@ -187,12 +187,8 @@ impl<'a, L: Capabilities + 'static> Collectives<'a, L> {
         let start = Instant::now();
         group.barrier(*link)?;
         let mut lateness = (start.elapsed() * 4).clamp(LEAST_LATENESS, MOST_LATENESS);
-        group.reduce(*link, &mut lateness, |longest, other| *longest = other.max(*longest))?;
-        if group.leads() {
-            group.tell(*link, &lateness).map(|()| lateness)
-        } else {
-            group.hear(*link)
-        }
+        group.all_reduce(*link, &mut lateness, |longest, other| *longest = other.max(*longest))?;
+        Ok(lateness)
     }
 
     /// A barrier moves no data, but it can be held to its promise without a common clock: the late
