@@ -8,7 +8,7 @@ fn main() -> ExitCode {
     let cli = Cli::parse();
     match cli.command {
         Some(Command::Worker) => worker::main(),
-        Some(Command::Probe) => worker::print_probe(worker::probe()),
+        Some(Command::Probe { backend }) => worker::print_probe(worker::probe(backend)),
         _ => console::main(cli),
     }
 }

@@ -440,7 +440,8 @@ fn one_host_defaults_to_shm() {
 #[test]
 fn without_shm_the_default_is_the_first_hardware_provider() {
     pass_in_copies(1, Some(fake_fabric::library().as_ref()), |_| {
-        let (library, providers) = libfabric::probe().unwrap();
+        let fabscope::model::protocol::Probe { library, providers, .. } =
+            libfabric::probe().unwrap();
         assert_eq!(library, "libfabric 1.17");
         assert_eq!(providers, [&fake_fabric::PERSONALITIES[..], &["iwarp", "usnic"]].concat());
         let (_link, fabric) = Control::new(0, 1).open(None).unwrap();

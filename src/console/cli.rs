@@ -54,9 +54,9 @@ pub enum Command {
     /// A rank. `run` starts it
     #[command(hide = true)]
     Worker,
-    /// Asks libfabric what it offers
+    /// Asks a backend's library what it offers
     #[command(hide = true)]
-    Probe,
+    Probe { backend: crate::model::case::Backend },
     /// Starts the ranks of one host. `run` starts it through ssh
     #[command(hide = true)]
     Start,
@@ -104,7 +104,7 @@ pub struct Overrides {
     /// A name from `fabscope list`
     #[arg(long, value_name = "NAME")]
     benchmark: Vec<String>,
-    /// mpi, libfabric or tcp
+    /// mpi, libfabric, ucx or tcp
     #[arg(long, value_name = "NAME")]
     backend: Vec<String>,
     /// A libfabric provider: shm, tcp, verbs, ...

@@ -16,7 +16,7 @@ use super::topology::Topology;
 use super::units::{MIB, doubling, size_text};
 
 named_enum! {
-    pub enum Backend: "backend" { Mpi, Libfabric, Tcp }
+    pub enum Backend: "backend" { Mpi, Libfabric, Ucx, Tcp }
 }
 
 named_enum! {
@@ -124,6 +124,7 @@ impl Case {
     pub fn new(benchmark: Benchmark, backend: Backend) -> Case {
         let (pattern, form, shape) = (benchmark.pattern, benchmark.form, benchmark.shape());
         let (is_mpi, is_libfabric) = (backend == Backend::Mpi, backend == Backend::Libfabric);
+        let is_ucx = backend == Backend::Ucx;
         let collective = |test: fn(Collective) -> bool| benchmark.collective().is_some_and(test);
         let is_two_sided = matches!(pattern, Pattern::TwoSided(..));
         let is_atomic = matches!(pattern, Pattern::Atomic(_));
@@ -164,7 +165,7 @@ impl Case {
             topology: collective(Collective::has_topology).then_some(Topology::RING),
             barrier: syncs.then_some(if is_mpi { Barrier::Library } else { Barrier::Messages }),
             test_calls: (form == Form::NonBlocking).then_some(0),
-            rma_window: (is_mpi && is_remote).then_some(RmaWindow::Allocate),
+            rma_window: ((is_mpi || is_ucx) && is_remote).then_some(RmaWindow::Allocate),
             sync: (is_mpi && is_remote).then_some(match shape {
                 Some(Shape::TwoWayStream) => RmaSync::Pscw,
                 _ => RmaSync::Flush,
@@ -177,7 +178,7 @@ impl Case {
             contended: (is_atomic && pattern != Pattern::Atomic(AtomicKind::Compare))
                 .then_some(false),
             fabric: FabricOptions {
-                completion: (is_libfabric && writes).then_some(Completion::Delivery),
+                completion: ((is_libfabric || is_ucx) && writes).then_some(Completion::Delivery),
                 collectives: (is_libfabric && collective(|_| true)).then_some(CollectivesBy::Auto),
                 ..FabricOptions::default()
             },
@@ -234,8 +235,10 @@ impl Case {
 
     pub fn needs(&self) -> Needs {
         match self.benchmark.pattern {
-            _ if self.backend != Backend::Libfabric => Needs::Messages,
-            Pattern::Collective(_) if self.fabric.collectives != Some(CollectivesBy::Messages) => {
+            _ if !matches!(self.backend, Backend::Libfabric | Backend::Ucx) => Needs::Messages,
+            Pattern::Collective(_)
+                if self.fabric.collectives.is_some_and(|by| by != CollectivesBy::Messages) =>
+            {
                 Needs::Collectives
             }
             Pattern::OneSided(_, Access::WriteData) => Needs::RmaData,
@@ -278,7 +281,7 @@ impl Case {
             fabric.prefix => "prefix {}", fabric.cq_data => "cq_data {}",
             fabric.cq_format => "cq_format {}", fabric.counters => "counters {}",
             fabric.wait => "wait {}", fabric.completion => "completion {}",
-            fabric.collectives => "collectives {}",
+            fabric.collectives => "collectives {}", fabric.peer_errors => "peer_errors {}",
         );
         details.extend(
             self.rotate.filter(|pool| *pool > 0).map(|pool| format!("rotate {}", size_text(pool))),

@@ -1,5 +1,5 @@
-//! How libfabric's endpoint is opened and driven. Cases that differ in any of it get launches of
-//! their own.
+//! How the endpoints of libfabric and UCX are opened and driven. Cases that differ in any of it
+//! get launches of their own.
 
 use serde::{Deserialize, Serialize};
 
@@ -52,4 +52,6 @@ pub struct FabricOptions {
     pub wait: Option<Wait>,
     pub completion: Option<Completion>,
     pub collectives: Option<CollectivesBy>,
+    /// UCX itself watches for peers that fail, which rules out some transports and protocols.
+    pub peer_errors: Option<bool>,
 }

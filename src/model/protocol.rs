@@ -38,6 +38,11 @@ pub const RANK_VARIABLES: [(&str, Option<&str>); 8] = [
 pub const LINK_ON_STDIN: &str = "stdin";
 /// The interface or address on which the tcp backend listens.
 pub const TCP_INTERFACE_VARIABLE: &str = "FABSCOPE_TCP_IFACE";
+/// The files to load in place of the system's libfabric and UCX.
+pub const LIBFABRIC_VARIABLE: &str = "FABSCOPE_LIBFABRIC";
+pub const UCX_VARIABLE: &str = "FABSCOPE_UCX";
+/// What decides which programs and libraries a rank finds.
+pub const PATH_VARIABLES: [&str; 4] = ["PATH", "LD_LIBRARY_PATH", LIBFABRIC_VARIABLE, UCX_VARIABLE];
 /// A rank that cannot reach the console prints this, then where the console can reach it.
 pub const CALL_ME: &str = "fabscope-rank-listens-at=";
 
@@ -195,7 +200,7 @@ pub struct JobPoint {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Probe {
     pub library: String,
-    /// libfabric's usable providers.
+    /// libfabric's usable providers, or UCX's transports.
     pub providers: Vec<String>,
     /// The folder of the `mpicc` that built the worker, where its `mpirun` should be too.
     pub mpi_bin: Option<String>,

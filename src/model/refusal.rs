@@ -1,9 +1,10 @@
 //! Why a point makes no sense on its backend, as far as is known before any launch.
 
-use super::case::{Backend, Case, RmaSync, Validate};
+use super::case::{Backend, Case, RmaSync, RmaWindow, Validate};
 use super::catalogue::{Access, AtomicKind, Form, Pattern, Peers};
 use super::collective::{Collective, Root};
 use super::element::{Class, Datatype, Op};
+use super::fabric_options::Completion;
 use super::units::size_text;
 
 impl Case {
@@ -11,6 +12,7 @@ impl Case {
         (self.lacking_in_backend())
             .or_else(|| self.wrong_ranks())
             .or_else(|| self.wrong_arithmetic())
+            .or_else(|| self.lacking_in_ucx())
             .or_else(|| self.wrong_size(size))
     }
 
@@ -21,10 +23,32 @@ impl Case {
             _ if self.benchmark.form != Form::Plain => false,
             (Pattern::TwoSided(..) | Pattern::Startup, _) => true,
             (Pattern::Collective(collective), _) => collective.has_textbook_form(),
-            (Pattern::OneSided(..) | Pattern::Atomic(_), backend) => backend == Backend::Libfabric,
+            (Pattern::OneSided(..) | Pattern::Atomic(_), backend) => {
+                matches!(backend, Backend::Libfabric | Backend::Ucx)
+            }
             (Pattern::Pack { .. }, _) => false,
         };
         (!has_it).then(|| format!("the {} backend has no {}", self.backend, self.benchmark))
+    }
+
+    fn lacking_in_ucx(&self) -> Option<String> {
+        let lack = match (self.benchmark.pattern, self.datatype.zip(self.op)) {
+            _ if self.backend != Backend::Ucx => return None,
+            _ if self.rma_window == Some(RmaWindow::Dynamic) => "dynamic windows".into(),
+            _ if self.fabric.completion == Some(Completion::Transmit) => {
+                "transmit completion".into()
+            }
+            (Pattern::Atomic(kind), Some((datatype, op))) => match op {
+                _ if !datatype.is_integer() || ![4, 8].contains(&datatype.width()) => {
+                    return Some("UCX's atomics take integers of 32 and 64 bits".into());
+                }
+                Op::Sum | Op::Band | Op::Bor | Op::Bxor | Op::Cswap => return None,
+                Op::Write if kind == AtomicKind::Fetch => return None,
+                _ => format!("{} {op}", self.benchmark),
+            },
+            _ => return None,
+        };
+        Some(format!("UCX has no {lack}"))
     }
 
     fn wrong_ranks(&self) -> Option<String> {
@@ -83,9 +107,10 @@ impl Case {
 
     fn wrong_size(&self, size: u64) -> Option<String> {
         let is_mpi = self.backend == Backend::Mpi;
-        let is_scalar = self.contended == Some(true)
-            || is_mpi && self.benchmark.pattern == Pattern::Atomic(AtomicKind::Compare);
         let is_atomic = matches!(self.benchmark.pattern, Pattern::Atomic(_));
+        let is_scalar = self.contended == Some(true)
+            || is_atomic && self.backend == Backend::Ucx
+            || is_mpi && self.benchmark.pattern == Pattern::Atomic(AtomicKind::Compare);
         // Displacements are ints, and in the `w` forms they count bytes.
         let blocks = self
             .benchmark

@@ -40,8 +40,11 @@ pub struct Fabric {
     pub transport: String,
     /// How the transport is known.
     pub transport_from: Option<String>,
-    /// libfabric's domain, whose name starts with its device's.
+    /// libfabric's domain, whose name starts with its device's, or UCX's network device.
     pub domain: Option<String>,
+    /// The transports and devices that UCX chose for data: `rc_mlx5/mlx5_0:1`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lanes: Vec<String>,
     /// The level that MPI granted.
     pub thread_level: Option<String>,
     /// The largest message, in bytes.

@@ -33,14 +33,18 @@ pub fn main() -> ExitCode {
             let request = backend::libfabric::Request { provider, options, needs };
             rank.serve(|wiring| backend::libfabric::open(&request, wiring))
         }
+        Backend::Ucx => rank.serve(|wiring| backend::ucx::open(&rank.setup, wiring)),
         Backend::Mpi => bail!("`mpi_worker` must name a build of fabscope-mpi"),
     })
 }
 
-/// `fabscope probe`: what libfabric offers on this host.
-pub fn probe() -> Result<Probe> {
-    let (library, providers) = backend::libfabric::probe()?;
-    Ok(Probe { library, providers, mpi_bin: None })
+/// `fabscope probe`: what a backend's library offers on this host.
+pub fn probe(backend: Backend) -> Result<Probe> {
+    match backend {
+        Backend::Libfabric => backend::libfabric::probe(),
+        Backend::Ucx => backend::ucx::probe(),
+        other => bail!("fabscope loads no library for {other}"),
+    }
 }
 
 /// Answers the console's probe: JSON on stdout, or the cause on stderr.

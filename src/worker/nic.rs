@@ -56,7 +56,9 @@ pub fn in_use(
 ) -> Option<Nic> {
     let devices = Devices::of_this_host();
     let rdma = devices.active_rdma();
-    let (name, from) = if fabric.uses_tcp() {
+    let (name, from) = if !fabric.lanes.is_empty() {
+        (fabric.domain.clone()?, "the first network lane of UCX's endpoint")
+    } else if fabric.uses_tcp() {
         let connected = sockets::all(control.address).into_iter();
         let connected = connected.filter(|socket| !socket.local.is_unspecified());
         let busiest = connected.max_by_key(|socket| socket.received)?;

@@ -88,7 +88,7 @@ fn settings_that_cannot_hold_are_refused_before_any_launch() {
 
 #[test]
 fn doctor_gives_each_missing_piece_a_remedy_and_shows_no_secret() {
-    let line = "env PATH=/absent FABSCOPE_LIBFABRIC=absent.so UCX_TLS=rc UCX_TOKEN=hunter2 fabscope doctor --json";
+    let line = "env PATH=/absent FABSCOPE_LIBFABRIC=absent.so FABSCOPE_UCX=absent.so UCX_TLS=rc UCX_TOKEN=hunter2 fabscope doctor --json";
     let done = run(line).exits(0).prints("UCX_TLS=rc");
     assert!(!done.stdout.contains("hunter2"));
     let report: serde_json::Value = serde_json::from_str(&done.stdout).unwrap();
@@ -97,7 +97,7 @@ fn doctor_gives_each_missing_piece_a_remedy_and_shows_no_secret() {
         let finding = findings.find(|finding| finding["name"] == name).unwrap();
         assert!(finding["status"] == "missing" && finding["remedy"].is_string(), "{finding}");
     }
-    run("fabscope doctor").exits(0).prints("ok       libfabric");
+    run("fabscope doctor").exits(0).prints("ok       libfabric").prints("ok       ucx");
 }
 
 #[cfg(feature = "mpi")]

@@ -24,4 +24,5 @@ mod requirements;
 mod saving;
 mod serving;
 mod supervision;
+mod ucx;
 mod validation;

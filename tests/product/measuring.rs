@@ -156,16 +156,22 @@ mod mpi {
     use crate::support::mpich;
 
     #[test]
-    fn quick_measures_all_three_backends_and_lists_them_in_order() {
+    fn quick_measures_every_backend_and_lists_them_in_order() {
         let done = run("fabscope --profile quick --sizes 8").exits(0);
         let headings = done.stdout.lines().filter_map(|line| line.strip_prefix("# fabscope "));
         let cases: Vec<_> = headings.map(|line| line.split(':').next().unwrap()).collect();
         assert_eq!(
-            cases[..4],
-            ["pingpong mpi", "pingpong libfabric/shm", "pingpong tcp", "bandwidth mpi"]
+            cases[..5],
+            [
+                "pingpong mpi",
+                "pingpong libfabric/shm",
+                "pingpong ucx",
+                "pingpong tcp",
+                "bandwidth mpi"
+            ]
         );
         assert!(done.result().points.iter().all(|point| point.status == PointStatus::Ok));
-        assert_eq!(done.result().launches.len(), 3);
+        assert_eq!(done.result().launches.len(), 4);
     }
 
     #[test]
@@ -194,8 +200,9 @@ mod mpi {
     #[test]
     fn mpirun_starts_the_other_backends_too() {
         for program in ["mpirun.openmpi", "mpirun.mpich"] {
-            let flags =
-                format!("--backend tcp,libfabric --launcher mpirun --set launch.program={program}");
+            let flags = format!(
+                "--backend tcp,libfabric,ucx --launcher mpirun --set launch.program={program}"
+            );
             let done =
                 run(&format!("fabscope run --benchmark pingpong --sizes 8 {flags}")).exits(0);
             assert!(

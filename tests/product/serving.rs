@@ -52,7 +52,7 @@ fn only_a_client_with_the_token_is_served() {
     let server = Server::start(&scene, "fabscope serve --port 0");
     let run = |fabscope: &str, host: &str| {
         scene.run(&format!(
-            "{fabscope} run --connect {host}:{} --backend tcp,libfabric {ONE_POINT}",
+            "{fabscope} run --connect {host}:{} --backend tcp,libfabric,ucx {ONE_POINT}",
             server.port
         ))
     };
@@ -64,7 +64,7 @@ fn only_a_client_with_the_token_is_served() {
     assert_eq!(loud.read(&mut [0]).unwrap_or(0), 0);
     for host in ["127.0.0.1", "[::1]"] {
         let done = run(&server.fabscope(), host).exits(0);
-        assert_eq!(done.result().launches.len(), 2);
+        assert_eq!(done.result().launches.len(), 3);
         assert!(done.result().points.iter().all(|point| point.validation.checked > 0));
     }
 }

@@ -15,6 +15,8 @@ use nix::unistd::Pid;
 use tempfile::TempDir;
 
 pub const FABSCOPE: &str = env!("CARGO_BIN_EXE_fabscope");
+pub const UCX_SHM: &str = "--backend ucx";
+pub const UCX_TCP: &str = "--backend ucx --set launch.env.UCX_TLS=tcp";
 const DEADLINE: Duration = Duration::from_secs(120);
 
 /// Makes a module with one test per backend for each function, which takes the backend's flags.
@@ -31,6 +33,10 @@ macro_rules! on_each_backend {
             fn libfabric_shm() { super::$test("--provider shm") }
             #[test]
             fn libfabric_tcp() { super::$test("--provider tcp") }
+            #[test]
+            fn ucx_shm() { super::$test($crate::support::UCX_SHM) }
+            #[test]
+            fn ucx_tcp() { super::$test($crate::support::UCX_TCP) }
             #[test]
             fn tcp() { super::$test("--backend tcp") }
         }

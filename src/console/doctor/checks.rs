@@ -12,6 +12,7 @@ use crate::console::launch::mpirun::Mpirun;
 use crate::console::launch::{Site, mpi_worker, own_program, probe, srun};
 use crate::console::profile::launch_keys::LaunchSettings;
 use crate::model::VERSION;
+use crate::model::case::Backend;
 use crate::model::setup::{is_fabric_setting, is_secret};
 use crate::model::units::{memory_text, three_digits};
 use crate::net::nics::{self, Devices};
@@ -20,7 +21,6 @@ pub fn all() -> Vec<Finding> {
     let settings = LaunchSettings::default();
     let mpi = mpi_worker(&settings);
     let mpirun = Mpirun::find(None, mpi.as_ref().ok().map(|(_, probe)| probe));
-    let libfabric = own_program().and_then(|program| probe::ask(&program, &settings));
     let devices = Devices::of_this_host();
     vec![
         fact("fabscope", format!("{VERSION}, {}", own_program().unwrap_or_default())),
@@ -48,10 +48,14 @@ pub fn all() -> Vec<Finding> {
         ),
         needed(
             "libfabric",
-            libfabric.map(|probe| format!("{}: {}", probe.library, probe.providers.join(", "))),
+            library(Backend::Libfabric, &settings),
             "install libfabric, or name its library in FABSCOPE_LIBFABRIC",
         ),
-        needed("ucx", ucx(), "install UCX with its tools, or load its module"),
+        needed(
+            "ucx",
+            library(Backend::Ucx, &settings),
+            "install UCX, or name its library in FABSCOPE_UCX; check UCX_TLS",
+        ),
         needed(
             "gpus",
             output("nvidia-smi", &["--query-gpu=name,driver_version", "--format=csv,noheader"])
@@ -158,11 +162,9 @@ fn mpi_compilers() -> Result<String> {
     Ok(found)
 }
 
-fn ucx() -> Result<String> {
-    let (version, devices) = (output("ucx_info", &["-v"])?, output("ucx_info", &["-d"])?);
-    let transports = devices.lines().filter_map(|line| Some(line.split_once("Transport: ")?.1));
-    let version = version.lines().next().unwrap_or_default().trim_start_matches("# ");
-    Ok(format!("{version}: {}", transports.unique().join(", ")))
+fn library(backend: Backend, settings: &LaunchSettings) -> Result<String> {
+    let probe = probe::ask(&own_program()?, backend, settings)?;
+    Ok(format!("{}: {}", probe.library, probe.providers.join(", ")))
 }
 
 fn rdma(devices: &Devices) -> Result<String> {

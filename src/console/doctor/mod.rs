@@ -15,6 +15,7 @@ use super::profile::hostlist;
 use super::profile::launch_keys::{LaunchSettings, Launcher};
 use crate::model::VERSION;
 use crate::model::names::{named_enum, printable};
+use crate::model::protocol::PATH_VARIABLES;
 use crate::net::host_name;
 
 const HOSTS_AT_ONCE: usize = 32;
@@ -79,7 +80,7 @@ fn visit(host: &str, by_srun: bool) -> Host {
             [srun.map(String::from).to_vec(), doctor].concat()
         } else {
             // Environment modules set these, and a run would find its libraries through them.
-            let paths = ["PATH", "LD_LIBRARY_PATH", "FABSCOPE_LIBFABRIC"].into_iter();
+            let paths = PATH_VARIABLES.into_iter();
             let paths =
                 paths.filter_map(|name| Some(format!("{name}={}", std::env::var(name).ok()?)));
             let remote = ["env".to_string()].into_iter().chain(paths).chain(doctor).collect_vec();

@@ -24,7 +24,9 @@ use super::profile::launch_keys::{LaunchSettings, Launcher};
 use super::profile::plan::{LaunchKey, Plan, PlannedCase};
 use crate::model::case::Backend;
 use crate::model::catalogue::Benchmark;
-use crate::model::protocol::{ENV_VARIABLE, Probe, RANK_VARIABLE};
+use crate::model::protocol::{
+    ENV_VARIABLE, PATH_VARIABLES, Probe, RANK_VARIABLE, TCP_INTERFACE_VARIABLE,
+};
 use crate::model::setup::is_fabric_setting;
 
 /// One program to start.
@@ -82,7 +84,7 @@ pub fn recipe(settings: &LaunchSettings, key: &LaunchKey, site: &Site) -> Result
     if key.backend == Backend::Mpi {
         ensure!(
             settings.connect.is_none(),
-            "MPI needs a launcher: --connect has tcp and libfabric"
+            "MPI needs a launcher: --connect has libfabric, ucx and tcp"
         );
         let (worker, probe) = mpi_worker(settings)?;
         (rank.words, mpi) = (vec![worker], Some(probe));
@@ -157,7 +159,7 @@ fn numbered(rank: &Invocation, number: u32) -> Invocation {
 fn forwarded() -> Vec<(String, String)> {
     let all = std::env::vars_os()
         .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-    let others = ["PATH", "LD_LIBRARY_PATH", "FABSCOPE_LIBFABRIC", "FABSCOPE_TCP_IFACE"];
+    let others = [&PATH_VARIABLES[..], &[TCP_INTERFACE_VARIABLE]].concat();
     all.filter(|(name, _)| is_fabric_setting(name) || others.contains(&name.as_str())).collect()
 }
 
@@ -188,8 +190,8 @@ pub fn mpi_worker(settings: &LaunchSettings) -> Result<(String, Probe)> {
             )?,
     };
     let worker = path.to_string_lossy().into_owned();
-    let probe =
-        probe::ask(&worker, settings).with_context(|| format!("{worker} does not start"))?;
+    let probe = probe::ask(&worker, Backend::Mpi, settings)
+        .with_context(|| format!("{worker} does not start"))?;
     Ok((worker, probe))
 }
 
@@ -235,8 +237,8 @@ pub fn check_plan(plan: &Plan, site: &Site) -> Result<()> {
 
 /// How a launch would start, or why it cannot, as far as this host can tell.
 pub fn check(settings: &LaunchSettings, key: &LaunchKey) -> Result<Recipe> {
-    if key.backend == Backend::Libfabric {
-        let Probe { library, providers, .. } = probe::ask(&own_program()?, settings)?;
+    if matches!(key.backend, Backend::Libfabric | Backend::Ucx) {
+        let Probe { library, providers, .. } = probe::ask(&own_program()?, key.backend, settings)?;
         let core = key.provider.as_ref().and_then(|name| name.split(';').next());
         if let Some(wanted) = core.filter(|wanted| !providers.iter().any(|name| name == wanted)) {
             bail!(
@@ -248,7 +250,7 @@ pub fn check(settings: &LaunchSettings, key: &LaunchKey) -> Result<Recipe> {
     recipe(settings, key, &Site::current())
 }
 
-/// The first of MPI, libfabric and tcp that can run.
+/// The first of MPI, libfabric, UCX and tcp that can run.
 pub fn first_usable(settings: &LaunchSettings) -> Backend {
     let key = |backend| PlannedCase::new(Benchmark::all()[0], backend).launch_key();
     // A profile that names an MPI means MPI. Measuring something else would hide its fault.
@@ -259,7 +261,10 @@ pub fn first_usable(settings: &LaunchSettings) -> Backend {
         return Backend::Mpi;
     }
     let usable = |backend: &Backend| check(settings, &key(*backend)).is_ok();
-    [Backend::Mpi, Backend::Libfabric].into_iter().find(usable).unwrap_or(Backend::Tcp)
+    [Backend::Mpi, Backend::Libfabric, Backend::Ucx]
+        .into_iter()
+        .find(usable)
+        .unwrap_or(Backend::Tcp)
 }
 
 /// Words as a line for a shell, quoted only where they need it.

@@ -6,13 +6,15 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::console::profile::launch_keys::LaunchSettings;
+use crate::model::case::Backend;
 use crate::model::protocol::Probe;
 
 const PATIENCE: Duration = Duration::from_secs(20);
 
-/// Runs `worker probe` with the environment that the ranks would have.
-pub fn ask(worker: &str, settings: &LaunchSettings) -> Result<Probe> {
-    let answer = output_of(Command::new(worker).arg("probe").envs(&settings.env))?;
+/// Runs `worker probe backend` with the environment that the ranks would have.
+pub fn ask(worker: &str, backend: Backend, settings: &LaunchSettings) -> Result<Probe> {
+    let answer =
+        output_of(Command::new(worker).args(["probe", &backend.to_string()]).envs(&settings.env))?;
     // Libraries print to stdout too.
     let probe = answer.lines().rev().find_map(|line| serde_json::from_str(line).ok());
     probe.with_context(|| format!("{worker} is not a fabscope worker"))

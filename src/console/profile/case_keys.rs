@@ -22,7 +22,7 @@ const MAX_ITERATIONS: u64 = 1_000_000_000_000;
 /// These keys shape the plan, and are read before the others.
 pub const SHAPING_KEYS: [(&str, &str); 3] = [
     ("benchmark", "a name from the list above"),
-    ("backend", "mpi, libfabric or tcp; default: the first usable one"),
+    ("backend", "mpi, libfabric, ucx or tcp; default: the first usable one"),
     ("sizes", "8, \"4KiB\", \"1..4MiB\" (doubling), \"1K..8K+1K\" or a list; default: OSU's"),
 ];
 
@@ -85,6 +85,14 @@ fn any(_: &Case) -> bool {
 
 fn is_libfabric(case: &Case) -> bool {
     case.backend == Backend::Libfabric
+}
+
+fn is_ucx(case: &Case) -> bool {
+    case.backend == Backend::Ucx
+}
+
+fn is_libfabric_or_ucx(case: &Case) -> bool {
+    is_libfabric(case) || is_ucx(case)
 }
 
 fn is_two_sided(case: &Case) -> bool {
@@ -173,13 +181,14 @@ pub static CASE_KEYS: &[CaseKey] = &[
     ),
     key!("contended", "true has every rank update one counter", ?contended, boolean),
     key!("endpoint", "rdm, msg or dgram; default: the first that the provider has", is_libfabric, ?fabric.endpoint, str::parse),
-    key!("tagged", "false sends plain messages; default: tagged where possible", sends_libfabric_messages, ?fabric.tagged, boolean),
+    key!("tagged", "false sends plain messages, on UCX active ones; default: tagged", |case| is_libfabric_or_ucx(case) && is_two_sided(case), ?fabric.tagged, boolean),
     key!("inject_size", "inject up to this size, 0 for never; default: the provider's", is_libfabric, ?fabric.inject_size, parse_size),
     key!("prefix", "true offers FI_MSG_PREFIX", sends_libfabric_messages, ?fabric.prefix, boolean),
     key!("cq_data", "true sends remote completion data with each message", sends_libfabric_messages, ?fabric.cq_data, boolean),
     key!("cq_format", "context, msg, data or tagged (default)", is_libfabric, ?fabric.cq_format, str::parse),
     key!("counters", "true waits on counters", is_libfabric, ?fabric.counters, boolean),
-    key!("wait", "poll (default) or block", is_libfabric, ?fabric.wait, str::parse),
+    key!("wait", "poll (default) or block", is_libfabric_or_ucx, ?fabric.wait, str::parse),
+    key!("peer_errors", "true has UCX itself watch for a peer that fails", is_ucx, ?fabric.peer_errors, boolean),
     key!("completion", "of writes: delivery (default), transmit or local", ?fabric.completion, str::parse),
     key!("collectives", "libfabric's: auto (default), provider or messages", ?fabric.collectives, str::parse),
     key!("op", "sum, max, bxor, write, cswap, ... or all", ?op, str::parse),

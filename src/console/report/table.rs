@@ -65,11 +65,13 @@ fn heading(result: &RunResult, points: &[Point], is_grid: bool) -> Vec<String> {
         case.memory
     )];
     let Some(launch) = result.launch_of(points) else { return lines };
+    let lanes = &launch.fabric.lanes;
     let warning = launch.placement_warning().map(|warning| format!("; WARNING: {warning}"));
     lines.push(format!(
-        "{}; transport {}; {}{}",
+        "{}; transport {}{}; {}{}",
         launch.fabric.library,
         launch.fabric.transport,
+        if lanes.is_empty() { String::new() } else { format!(" ({})", lanes.join(", ")) },
         launch.placement(),
         warning.unwrap_or_default()
     ));

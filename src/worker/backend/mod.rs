@@ -2,7 +2,9 @@
 
 pub mod capabilities;
 pub mod libfabric;
+mod loading;
 pub mod tcp;
+pub mod ucx;
 
 use std::fmt;
 

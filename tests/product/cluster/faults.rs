@@ -32,6 +32,15 @@ under_each_launcher!(
     the_console_is_killed,
 );
 
+#[test]
+fn ucx_between_hosts_names_a_rank_that_is_killed_or_cut_off() {
+    let cluster = cluster!();
+    a_rank_is_killed(&cluster, "--launcher srun --backend ucx");
+    a_rank_is_killed(&cluster, "--launcher ssh --backend ucx --set peer_errors=true");
+    the_terminal_hangs_up(&cluster, "--launcher ssh --backend ucx");
+    a_host_is_cut_off(&cluster, "--launcher ssh --backend ucx");
+}
+
 /// Does the harm during the second point, and checks that the first is kept and nothing is left.
 fn survives(cluster: &Cluster, flags: &str, harm: impl FnOnce(&Running, &Launch)) -> Finished {
     let fabscope = format!("{} fabscope", cluster.on("login"));

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use nix::sys::signal::Signal;
 
 use super::{Cluster, ONE_POINT, UNPINNED};
-use crate::support::{Finished, eventually};
+use crate::support::{CHECK_ALL, Finished, UCX_TCP, eventually};
 
 fn hosts(launch: &Launch) -> String {
     launch.ranks.iter().map(|rank| &rank.host).join(" ")
@@ -17,6 +17,8 @@ fn ways() -> Vec<(String, &'static str)> {
     let mut ways = vec![
         ("--provider tcp".to_string(), "ssh"),
         ("--backend tcp --launcher srun".into(), "srun"),
+        ("--backend ucx".into(), "ssh"),
+        ("--backend ucx --launcher srun".into(), "srun"),
     ];
     #[cfg(feature = "mpi")]
     for mpi in ["--backend mpi".into(), crate::support::mpich()] {
@@ -232,4 +234,18 @@ fn doctor_examines_other_hosts() {
         .exits(0)
         .prints(r#""node3","reached":true"#);
     cluster.run("fabscope doctor --hosts node9 --launcher srun").exits(4).prints("missing  access");
+}
+
+#[test]
+fn ucx_passes_every_family_between_hosts_and_within_them() {
+    let cluster = cluster!();
+    let benchmarks = "bibandwidth,allreduce,put-bandwidth,get-latency,fetch-atomic";
+    let flags = "--backend ucx --hosts node[1-2] --set launch.ranks_per_host=2 --window 3";
+    let line = format!("fabscope run --benchmark {benchmarks} --sizes 8,300K {flags} {CHECK_ALL}");
+    let done = cluster.run(&line).exits(0);
+    assert!(done.failed(|point| point.case.to_string()).is_empty());
+    assert!(done.result().launches.iter().all(|launch| launch.fabric.lanes == ["tcp/eth0"]));
+    // On a host with an outer interface, TCP within it still keeps to loopback.
+    let done = one_point(&cluster, UCX_TCP).exits(0);
+    assert_eq!(done.result().launches[0].fabric.lanes, ["tcp/lo"]);
 }

@@ -7,10 +7,11 @@ use anyhow::{Result, anyhow};
 
 use super::codes;
 use super::domain::Domain;
-use super::library::{Library, text};
+use super::library::Library;
 use super::object::{Object, call};
 use super::sys::{self, fi_cq_tagged_entry, fid_cq};
 use crate::model::fabric_options::CqFormat;
+use crate::worker::backend::loading::text;
 
 pub const TRY_AGAIN: isize = -(sys::FI_EAGAIN as isize);
 pub const ERROR_QUEUED: isize = -(sys::FI_EAVAIL as isize);

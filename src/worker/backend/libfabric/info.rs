@@ -8,10 +8,11 @@ use std::ptr::{self, NonNull};
 use anyhow::{Context, Result};
 
 use super::codes::{self, FI_DIRECTED_RECV, FI_FENCE, FI_ORDER_ATOMIC_WAW, FI_ORDER_RMA_WAW};
-use super::library::{Library, text};
+use super::library::Library;
 use super::request::{Query, WriteOrder};
 use super::sys::{self, fi_info};
 use crate::model::fabric_options::{EndpointType, Needs};
+use crate::worker::backend::loading::text;
 
 const MODES: u64 = sys::FI_CONTEXT | sys::FI_CONTEXT2 | sys::FI_RX_CQ_DATA;
 

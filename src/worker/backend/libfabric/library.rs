@@ -2,16 +2,17 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::mem;
 use std::os::unix::ffi::OsStringExt;
 use std::sync::OnceLock;
-use std::{env, mem, ptr};
 
 use anyhow::{Result, anyhow};
 
 use super::sys::{fi_fabric_attr, fi_info, fid_fabric};
+use crate::model::protocol::LIBFABRIC_VARIABLE;
 use crate::worker::backend::Unavailable;
+use crate::worker::backend::loading::{keeping_signal_handlers, library_file, text};
 
-const FILE_VARIABLE: &str = "FABSCOPE_LIBFABRIC";
 const DEFAULT_FILE: &str = "libfabric.so.1";
 
 /// From 1.19 on, the library uses struct fields that the bindings lack.
@@ -42,7 +43,7 @@ impl Library {
     pub fn get() -> Result<&'static Library> {
         static LOADED: OnceLock<Result<Library, String>> = OnceLock::new();
         LOADED.get_or_init(load).as_ref().map_err(|cause| {
-            let advice = format!("install libfabric, or set {FILE_VARIABLE} to its file");
+            let advice = format!("install libfabric, or set {LIBFABRIC_VARIABLE} to its file");
             Unavailable(format!("cannot load libfabric: {cause}; {advice}")).into()
         })
     }
@@ -74,19 +75,8 @@ impl Library {
     }
 }
 
-/// # Safety
-/// `string` is null or ends with a NUL.
-pub unsafe fn text(string: *const c_char) -> String {
-    if string.is_null() {
-        return String::new();
-    }
-    // SAFETY: the caller's promise.
-    unsafe { CStr::from_ptr(string) }.to_string_lossy().into_owned()
-}
-
 fn load() -> Result<Library, String> {
-    let file = env::var_os(FILE_VARIABLE).filter(|file| !file.is_empty());
-    let file = file.unwrap_or_else(|| DEFAULT_FILE.into());
+    let file = library_file(LIBFABRIC_VARIABLE, DEFAULT_FILE);
     let file = CString::new(file.into_vec()).map_err(|error| error.to_string())?;
     // SAFETY: the file is the user's libfabric, and each type is that of its symbol's version.
     // The default version of a symbol would change the structs with the library's release.
@@ -119,24 +109,4 @@ unsafe fn symbol<F>(handle: *mut c_void, name: &CStr, version: &CStr) -> Result<
             Ok(mem::transmute_copy(&address))
         }
     }
-}
-
-/// The PSM libraries, which libfabric may link, take these signals as they load. Their handler
-/// hides the cause of death and writes a backtrace file into the working directory.
-fn keeping_signal_handlers<T>(load: impl FnOnce() -> T) -> T {
-    use libc::{SIGABRT, SIGBUS, SIGILL, SIGINT, SIGSEGV, SIGTERM};
-    let saved = [SIGABRT, SIGBUS, SIGILL, SIGINT, SIGSEGV, SIGTERM].map(|signal| {
-        // SAFETY: zeros are a valid `sigaction`, and a null action changes nothing.
-        unsafe {
-            let mut action: libc::sigaction = mem::zeroed();
-            libc::sigaction(signal, ptr::null(), &mut action);
-            (signal, action)
-        }
-    });
-    let loaded = load();
-    for (signal, action) in saved {
-        // SAFETY: this is the action that the process had a moment ago.
-        unsafe { libc::sigaction(signal, &action, ptr::null_mut()) };
-    }
-    loaded
 }

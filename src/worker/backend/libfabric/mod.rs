@@ -28,6 +28,7 @@ use self::library::Library;
 pub use self::link::Link;
 pub use self::request::Request;
 use super::Wiring;
+use crate::model::protocol::Probe;
 use crate::model::setup::Fabric;
 
 /// Opens this member's own domain and endpoint, and returns once every member has.
@@ -51,6 +52,7 @@ pub fn open(request: &Request, wiring: &Wiring) -> Result<(Link, Fabric)> {
         provider: Some(terms.provider),
         endpoint: terms.endpoint,
         domain: Some(terms.domain).filter(|name| !name.is_empty()),
+        lanes: Vec::new(),
         thread_level: None,
         max_message: Some(max_message as u64),
         max_posted: Some(max_posted as u64),
@@ -59,7 +61,7 @@ pub fn open(request: &Request, wiring: &Wiring) -> Result<(Link, Fabric)> {
 }
 
 /// The library with its version, and the core providers that [`open`] can use, best first.
-pub fn probe() -> Result<(String, Vec<String>)> {
+pub fn probe() -> Result<Probe> {
     let library = Library::get()?;
-    Ok((library.name(), provider::usable(library)?))
+    Ok(Probe { library: library.name(), providers: provider::usable(library)?, mpi_bin: None })
 }
