@@ -10,6 +10,7 @@ mod programs;
 mod simulated;
 mod steady;
 mod tally;
+mod ucx;
 
 type Comparison = fn(usize);
 
@@ -22,6 +23,7 @@ const COMPARISONS: &[(&str, Comparison)] = &[
     ("libfabric", libfabric::figures),
     ("rma", libfabric::one_sided),
     ("atomics", libfabric::atomic_matrix),
+    ("ucx", ucx::figures),
     ("console", console::cost),
     ("scale", launch::scale),
     ("start", launch::start),
