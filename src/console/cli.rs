@@ -1,9 +1,15 @@
 //! The command line.
 
+use std::fmt::Display;
 use std::net::IpAddr;
 use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
+
+use crate::model::case::Backend;
+use crate::model::units::{parse_duration, parse_percent};
 
 /// Measures and verifies HPC interconnects.
 #[derive(Debug, Parser)]
@@ -28,6 +34,15 @@ pub enum Command {
         #[command(flatten)]
         flags: Box<RunFlags>,
     },
+    /// Print a saved result, or another tool's output, as a table
+    Show {
+        result: PathBuf,
+        /// Print the result as JSON in place of the table
+        #[arg(long)]
+        json: bool,
+    },
+    /// Say what got slower or faster, and what differs between the two setups
+    Compare(CompareFlags),
     /// Be the other side for `run --connect`, with no launcher
     Serve {
         /// 0 takes any free port
@@ -65,6 +80,35 @@ pub enum Command {
     Relay { capacity: usize },
 }
 
+#[derive(Debug, Args)]
+pub struct CompareFlags {
+    /// The result from before: fabscope's, or another tool's output
+    pub base: PathBuf,
+    /// The result to judge
+    pub new: PathBuf,
+    /// A change within this counts as none
+    #[arg(long, default_value = "5%", value_parser = parse_percent)]
+    pub margin: f64,
+    /// Print the comparison as JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Set one backend of BASE against another of NEW
+    #[arg(long, value_name = "BASE,NEW", value_parser = two::<Backend>)]
+    pub backends: Option<[Backend; 2]>,
+    /// Set one variant of BASE against another of NEW
+    #[arg(long, value_name = "BASE,NEW", value_parser = two::<String>)]
+    pub variants: Option<[String; 2]>,
+    /// Leave out the points that only BASE has
+    #[arg(long)]
+    pub common: bool,
+}
+
+fn two<T: FromStr<Err: Display>>(typed: &str) -> Result<[T; 2], String> {
+    let read = |name: &str| name.trim().parse().map_err(|error| format!("{error}"));
+    let (base, new) = typed.split_once(',').ok_or("give two names, with a comma between")?;
+    Ok([read(base)?, read(new)?])
+}
+
 #[derive(Debug, Default, Args)]
 pub struct RunFlags {
     /// Print a table even on a terminal
@@ -88,6 +132,15 @@ pub struct RunFlags {
     /// Run only these cases: a number from --dry-run, or BENCHMARK[/BACKEND[/PROVIDER]]
     #[arg(long, value_delimiter = ',')]
     pub case: Vec<String>,
+    /// Exit 1 if a point of this result is missing now, or slower in launch after launch
+    #[arg(long, value_name = "RESULT")]
+    pub baseline: Option<PathBuf>,
+    /// How much slower than the baseline a point may be [default: 5%]
+    #[arg(long, requires = "baseline", value_parser = parse_percent)]
+    pub margin: Option<f64>,
+    /// Soak: measure over and over for this long, and keep a time series of each point
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    pub duration: Option<Duration>,
     /// Seeds the payloads [default: random]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
@@ -137,6 +190,12 @@ pub struct Overrides {
     /// auto, local, mpirun, srun or ssh
     #[arg(long, value_name = "NAME")]
     launcher: Option<String>,
+    /// How often to start the ranks and measure. A verdict needs about 6
+    #[arg(long, value_name = "N")]
+    launches: Option<String>,
+    /// Make a variant for each value of an environment variable
+    #[arg(long, value_name = "NAME=A,B,C")]
+    sweep: Vec<String>,
     /// Any case key, or launch.KEY for any launch key
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
@@ -164,6 +223,7 @@ impl Overrides {
             ("launch.hosts", &self.hosts),
             ("launch.connect", self.connect.as_slice()),
             ("launch.launcher", self.launcher.as_slice()),
+            ("launch.launches", self.launches.as_slice()),
         ];
         let named =
             named.into_iter().filter(|(_, values)| !values.is_empty()).map(|(key, values)| {
@@ -172,6 +232,10 @@ impl Overrides {
             });
         let set =
             |text: &String| Override { flag: format!("--set {text}"), assignment: text.clone() };
-        named.chain(self.set.iter().map(set)).collect()
+        let sweep = |text: &String| Override {
+            flag: format!("--sweep {text}"),
+            assignment: format!("sweep={text}"),
+        };
+        named.chain(self.set.iter().map(set)).chain(self.sweep.iter().map(sweep)).collect()
     }
 }

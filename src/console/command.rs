@@ -1,21 +1,23 @@
 //! `fabscope run`: wires the supervisor to its three readers, and gives the exit code.
 
 use std::io::IsTerminal;
+use std::path::Path;
 use std::process::ExitCode;
 use std::sync::mpsc::channel;
 
 use anyhow::{Result, anyhow, ensure};
-use itertools::Itertools;
 
 use super::cli::RunFlags;
+use super::compare::gate::Baseline;
 use super::profile::Profile;
 use super::profile::plan::Plan;
 use super::report::{self, headless, note, table};
 use super::run::stop::Stop;
 use super::store::{self, Store};
 use super::{launch, run, tui};
+use crate::model::comparison::DEFAULT_MARGIN;
 use crate::model::inject::Injection;
-use crate::model::result::{FailureKind, RunResult, RunStatus};
+use crate::model::result::{PointStatus, RunStatus};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Exit {
@@ -72,6 +74,19 @@ fn injection(typed: &String, plan: &Plan) -> Result<(String, Injection)> {
     Ok((typed.clone(), injection))
 }
 
+fn baseline(path: &Path, flags: &RunFlags) -> Result<Baseline> {
+    let result = store::open(path)?;
+    let has_figures = result.points.iter().any(|point| point.status == PointStatus::Ok);
+    ensure!(has_figures, "--baseline {} has no finished point", path.display());
+    let output = flags.output.as_ref().and_then(|output| output.canonicalize().ok());
+    ensure!(
+        output.is_none() || output != path.canonicalize().ok(),
+        "--output names the baseline, which a failed run would destroy"
+    );
+    let margin = flags.margin.unwrap_or(DEFAULT_MARGIN);
+    Ok(Baseline { name: path.display().to_string(), result, margin })
+}
+
 /// An error is bad input: nothing was launched.
 pub fn run(profile: Option<&str>, flags: &RunFlags) -> Result<Exit> {
     let plan = plan(profile, flags)?;
@@ -79,6 +94,8 @@ pub fn run(profile: Option<&str>, flags: &RunFlags) -> Result<Exit> {
         // Short enough to type, and exact in any JSON reader.
         seed: flags.seed.map_or_else(|| getrandom::u32().map(u64::from), Ok)?,
         injection: flags.inject.as_ref().map(|typed| injection(typed, &plan)).transpose()?,
+        baseline: flags.baseline.as_deref().map(|path| baseline(path, flags)).transpose()?,
+        soak: flags.duration,
     };
     let planned = run::planned(&plan, &options);
     if flags.dry_run {
@@ -86,7 +103,7 @@ pub fn run(profile: Option<&str>, flags: &RunFlags) -> Result<Exit> {
         return print(&if flags.json {
             store::json(&planned)
         } else {
-            report::dry_run::text(&plan)
+            report::dry_run::text(&plan, options.soak)
         });
     }
     let stop = Stop::on_signals()?;
@@ -119,7 +136,7 @@ pub fn run(profile: Option<&str>, flags: &RunFlags) -> Result<Exit> {
     let printed = printed
         .and_then(|()| if flags.json { report::print(&store::json(&result)) } else { Ok(()) });
     let delivered = is_printed(printed) & saved.is_ok();
-    note(&summary(&result));
+    note(&report::summary(&result));
     note(&saved.map_or_else(
         |error| format!("error: {error:#}"),
         |path| format!("saved to {}", path.display()),
@@ -136,19 +153,4 @@ pub fn run(profile: Option<&str>, flags: &RunFlags) -> Result<Exit> {
 fn can_draw() -> bool {
     let is_dumb = std::env::var("TERM").is_ok_and(|term| term == "dumb");
     std::io::stdout().is_terminal() && std::io::stdin().is_terminal() && !is_dumb
-}
-
-fn summary(result: &RunResult) -> String {
-    let counts = result.points.iter().counts_by(|point| point.status);
-    let counts =
-        counts.iter().sorted().map(|(status, count)| format!("{count} {status}")).join(", ");
-    let checked: u64 = result.points.iter().map(|point| point.validation.checked).sum();
-    let data = match (result.has_wrong_data(), checked) {
-        (true, _) => "WRONG DATA was found".into(),
-        (false, 0) => "no data was checked".into(),
-        (false, _) => format!("all {checked} checked messages were right"),
-    };
-    let missed = result.failures.iter().any(|failure| failure.kind == FailureKind::Requirement);
-    let gates = if missed { "; a requirement was NOT MET" } else { "" };
-    format!("{}: points {counts}; {data}{gates}", result.status)
 }

@@ -2,13 +2,15 @@
 
 pub mod cli;
 mod command;
+pub mod compare;
 mod doctor;
 mod launch;
 pub mod profile;
 mod report;
 mod run;
+mod saved;
 mod serve;
-mod store;
+pub mod store;
 pub mod tui;
 
 use std::process::ExitCode;
@@ -25,6 +27,8 @@ pub fn main(cli: Cli) -> ExitCode {
             doctor::main(hosts.as_deref(), launcher, json)
         }
         Some(Command::Run { profile, flags }) => command::run(profile.as_deref(), &flags),
+        Some(Command::Show { result, json }) => saved::show(&result, json),
+        Some(Command::Compare(flags)) => saved::compare(&flags),
         Some(_) => command::print(&report::list::text()),
         None => {
             command::run(cli.profile.as_deref(), &cli::RunFlags { headless: true, ..cli.flags })

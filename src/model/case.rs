@@ -4,19 +4,36 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use strum::VariantArray;
 
 use super::catalogue::{Access, AtomicKind, Benchmark, Form, Pattern, Peers, Shape};
 use super::collective::{Collective, Root};
 use super::element::{Datatype, Op};
 use super::fabric_options::{CollectivesBy, Completion, EndpointType, FabricOptions, Needs};
 use super::layout::Layout;
-use super::names::{named_enum, saved_as_text};
+use super::names::{choose, named_enum, saved_as_text};
 use super::topology::Topology;
 use super::units::{MIB, doubling, size_text};
 
 named_enum! {
-    pub enum Backend: "backend" { Mpi, Libfabric, Ucx, Tcp }
+    pub enum Backend: "backend" {
+        Mpi,
+        Libfabric,
+        Ucx,
+        Tcp,
+        /// Only in imported results.
+        Nccl,
+    }
+}
+
+impl Backend {
+    /// Reads the name of a backend that fabscope can measure.
+    pub fn runnable(typed: &str) -> Result<Backend, String> {
+        let all = Backend::VARIANTS.iter().copied().filter(|backend| *backend != Backend::Nccl);
+        choose("backend", typed, &all.collect::<Vec<_>>())
+    }
 }
 
 named_enum! {
@@ -84,11 +101,13 @@ pub const DEFAULT_PRECISION: f64 = 0.02;
 pub const DEFAULT_TIME: Duration = Duration::from_millis(20);
 
 /// A key that the benchmark or backend does not take is `None`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Case {
     pub benchmark: Benchmark,
     pub backend: Backend,
     pub provider: Option<String>,
+    /// Names the launch settings, where the profile has several.
+    pub variant: Option<String>,
     pub memory: Memory,
     pub window: Option<u32>,
     pub ranks: u32,
@@ -149,6 +168,7 @@ impl Case {
             benchmark,
             backend,
             provider: None,
+            variant: None,
             memory: Memory::HOST,
             window: is_stream.then_some(DEFAULT_WINDOW).or(is_atomic.then_some(1)),
             ranks: 2,
@@ -292,6 +312,7 @@ impl Case {
         if self.validate != usual.validate {
             details.push(format!("validate {}", self.validate));
         }
+        details.extend(self.variant.as_ref().map(|variant| format!("variant {variant}")));
         details
     }
 }

@@ -6,11 +6,14 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::case::Backend;
+use super::comparison::{BestVariant, Comparison};
 use super::fabric_options::EndpointType;
 use super::fault::Fault;
 use super::result::{
-    Failure, Figures, LaunchFigure, PointStatus, RunResult, RunStatus, ValidationStatus,
+    Failure, Figures, IntervalFrom, LaunchFigure, PointStatus, RunResult, RunStatus,
+    ValidationStatus,
 };
+use super::series::{Moment, Series};
 use super::setup::Launch;
 
 /// `point` is a place in `RunResult::points`, and `launch` one in `RunResult::launches`.
@@ -18,6 +21,13 @@ use super::setup::Launch;
 pub enum Event {
     /// The run waits for the scheduler. The text says for what, and for how long so far.
     Queued(String),
+    /// How far a run is that measures its points more than once.
+    Progress {
+        /// `launch 2 of 6`
+        stage: String,
+        /// The share of the run, 0 to 1, when this stage begins and when it ends.
+        span: [f64; 2],
+    },
     /// Ranks are being started.
     Launching {
         backend: Backend,
@@ -32,13 +42,19 @@ pub enum Event {
         provider: Option<String>,
         endpoint: Option<EndpointType>,
     },
-    /// Replaces the point's earlier figures. The point is partial until `last`.
+    /// Replaces the point's figures, and those of `by_launch`'s launch. Partial until `last`.
     Measured {
         point: usize,
-        launch: usize,
+        /// These two cover all launches so far.
         figures: Box<Figures>,
         checked: u64,
+        by_launch: Option<LaunchFigure>,
         last: bool,
+    },
+    /// One more sweep of a point that is measured over and over.
+    Swept {
+        point: usize,
+        moment: Moment,
     },
     WrongData {
         point: usize,
@@ -66,6 +82,8 @@ pub enum Event {
     },
     /// No progress for a while. `None` once there is progress again.
     Waiting(Option<Waiting>),
+    Compared(Box<Comparison>),
+    BestVariants(Vec<BestVariant>),
     Warning(String),
     Failure(Failure),
     /// Always the last event.
@@ -90,9 +108,12 @@ impl RunResult {
                     point.case.fabric.endpoint = *endpoint;
                 }
             }
-            Event::Measured { point, launch, figures, checked, last } => {
-                self.measured(*point, *launch, figures, *checked, *last);
+            Event::Measured { point, figures, checked, by_launch, last } => {
+                self.measured(*point, figures, *checked, by_launch.as_ref(), *last);
             }
+            Event::Swept { point, moment } => self.points[*point].series.push(*moment),
+            Event::Compared(comparison) => self.comparison = Some((**comparison).clone()),
+            Event::BestVariants(best) => self.best_variants.clone_from(best),
             Event::WrongData { point, fault } => {
                 let point = &mut self.points[*point];
                 point.status = PointStatus::Failed;
@@ -100,6 +121,7 @@ impl RunResult {
                 // A broken path can be the fastest, so its times must not stand.
                 point.figures = Figures::default();
                 point.by_launch.clear();
+                point.series = Series::default();
                 point.validation.status = Some(ValidationStatus::Failed);
                 point.validation.faults.extend(fault.clone());
             }
@@ -114,7 +136,7 @@ impl RunResult {
                 let fabric = &mut self.launches[*launch].fabric;
                 (fabric.transport, fabric.transport_from) = (transport.clone(), Some(from.clone()));
             }
-            Event::Queued(_) => {}
+            Event::Queued(_) | Event::Progress { .. } => {}
             Event::LaunchEnded { launch, output } => {
                 self.launches[*launch].output.clone_from(output)
             }
@@ -128,9 +150,9 @@ impl RunResult {
     fn measured(
         &mut self,
         point: usize,
-        launch: usize,
         figures: &Figures,
         checked: u64,
+        by_launch: Option<&LaunchFigure>,
         last: bool,
     ) {
         let point = &mut self.points[point];
@@ -144,8 +166,11 @@ impl RunResult {
         }
         point.status = if last { PointStatus::Ok } else { PointStatus::Partial };
         point.figures = figures.clone();
-        point.by_launch = Vec::from_iter(figures.time_ns.as_ref().zip(figures.iterations).map(
-            |(times, iterations)| LaunchFigure { launch, typical_ns: times.typical, iterations },
-        ));
+        if let Some(figure) = by_launch {
+            // What a launch left half measured when it went down is not in the figures.
+            let is_merged = figures.interval_from == Some(IntervalFrom::Launches);
+            point.by_launch.retain(|earlier| is_merged && earlier.launch != figure.launch);
+            point.by_launch.push(figure.clone());
+        }
     }
 }

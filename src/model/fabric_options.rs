@@ -1,6 +1,7 @@
 //! How the endpoints of libfabric and UCX are opened and driven. Cases that differ in any of it
 //! get launches of their own.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::names::named_enum;
@@ -39,7 +40,7 @@ named_enum! {
 }
 
 /// `None` is a key that the case does not take, or leaves to the provider.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct FabricOptions {
     pub endpoint: Option<EndpointType>,
     pub tagged: Option<bool>,

@@ -3,6 +3,7 @@
 pub mod case;
 pub mod catalogue;
 pub mod collective;
+pub mod comparison;
 pub mod element;
 pub mod event;
 pub mod fabric_options;
@@ -14,6 +15,7 @@ pub mod names;
 pub mod protocol;
 pub mod refusal;
 pub mod result;
+pub mod series;
 pub mod setup;
 pub mod topology;
 pub mod traffic;

@@ -3,14 +3,18 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::SystemTime;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Rank;
 use super::case::{Case, Validate};
+use super::comparison::{BestVariant, Comparison};
 use super::fault::Fault;
 use super::names::named_enum;
+use super::series::Series;
 use super::setup::Launch;
+use super::{Rank, VERSION};
 
 pub const FORMAT: u32 = 1;
 
@@ -27,16 +31,24 @@ named_enum! {
 }
 
 named_enum! {
-    pub enum IntervalFrom: "interval source" { Batches }
+    pub enum IntervalFrom: "interval source" { Batches, Launches }
 }
 
 named_enum! {
     pub enum FailureKind: "failure" {
         WrongData, Unavailable, Unsupported, Launch, Error, Crash, RankLost, Stall, Requirement,
+        Regression,
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+impl FailureKind {
+    /// A gate fails a run that did all its work.
+    pub fn is_gate(self) -> bool {
+        matches!(self, FailureKind::Requirement | FailureKind::Regression)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RunResult {
     pub format: u32,
     pub version: String,
@@ -51,9 +63,14 @@ pub struct RunResult {
     pub points: Vec<Point>,
     pub warnings: Vec<String>,
     pub failures: Vec<Failure>,
+    /// The gate's verdicts, for a run with a baseline.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub comparison: Option<Comparison>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub best_variants: Vec<BestVariant>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Point {
     #[serde(flatten)]
     pub case: Case,
@@ -67,10 +84,13 @@ pub struct Point {
     pub figures: Figures,
     pub by_launch: Vec<LaunchFigure>,
     pub validation: Validation,
+    /// Its time over the course of a soak, or of the launches that confirm a suspect.
+    #[serde(default, skip_serializing_if = "Series::is_empty")]
+    pub series: Series,
 }
 
 /// All `None` until a point has been measured, and again once its data is found wrong.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Figures {
     pub iterations: Option<u64>,
     pub batches: Option<u64>,
@@ -103,7 +123,7 @@ named_enum! {
     pub enum Phase: "phase" { Pure, Post, Compute, Test, Wait, Pack, Unpack, Launch, Init }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RankTimes {
     /// One for each thread that takes time. In a pair, that is the side which sends first.
     /// A large collective keeps only its fastest and slowest ranks.
@@ -116,7 +136,7 @@ pub struct RankTimes {
     pub last_share: f64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RankMean {
     pub rank: Rank,
     pub mean_ns: f64,
@@ -146,18 +166,18 @@ impl RankTimes {
 }
 
 /// A percentile or interval with too few samples behind it is `None`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Times {
-    /// The median of the batch means.
+    /// The median of the batch means, and with several launches the median of theirs.
     pub typical: f64,
     pub ci95: Option<[f64; 2]>,
     pub mean: f64,
-    pub min: f64,
+    pub min: Option<f64>,
     pub p50: Option<f64>,
     pub p90: Option<f64>,
     pub p99: Option<f64>,
     pub p999: Option<f64>,
-    pub max: f64,
+    pub max: Option<f64>,
 }
 
 impl Times {
@@ -172,14 +192,37 @@ pub fn reach(figure: f64, [low, high]: [f64; 2]) -> f64 {
     (figure - low).max(high - figure) / figure
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// What one launch measured of a point.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LaunchFigure {
+    /// Its place in `launches`.
     pub launch: usize,
     pub typical_ns: f64,
-    pub iterations: u64,
+    pub iterations: Option<u64>,
+    pub p99_ns: Option<f64>,
+    pub rank_mean_ns: Option<f64>,
+    pub bytes_per_s: Option<f64>,
+    /// The launch was made to confirm that the point is slower than its baseline.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub confirming: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+impl LaunchFigure {
+    pub fn of(launch: usize, figures: &Figures) -> Option<LaunchFigure> {
+        let times = figures.time_ns.as_ref()?;
+        Some(LaunchFigure {
+            launch,
+            typical_ns: times.typical,
+            iterations: figures.iterations,
+            p99_ns: times.p99,
+            rank_mean_ns: figures.rank_mean_ns,
+            bytes_per_s: figures.bytes_per_s,
+            confirming: false,
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Validation {
     /// `None` while nothing has been checked.
     pub status: Option<ValidationStatus>,
@@ -201,7 +244,7 @@ impl Validation {
 }
 
 /// Something that went wrong, in words that the screen and stderr both show.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Failure {
     pub kind: FailureKind,
     /// One line: what failed, and in which point.
@@ -227,6 +270,7 @@ impl Point {
             figures: Figures::default(),
             by_launch: Vec::new(),
             validation: Validation { status, checked: 0, faults: Vec::new() },
+            series: Series::default(),
         }
     }
 
@@ -237,6 +281,25 @@ impl Point {
 }
 
 impl RunResult {
+    /// A result that has begun at `started` and has no launch yet.
+    pub fn new(name: String, started: SystemTime, points: Vec<Point>) -> RunResult {
+        RunResult {
+            format: FORMAT,
+            version: VERSION.into(),
+            started: humantime::format_rfc3339_seconds(started).to_string(),
+            seed: 0,
+            status: RunStatus::Running,
+            name,
+            profile: serde_json::Value::Null,
+            launches: Vec::new(),
+            points,
+            warnings: Vec::new(),
+            failures: Vec::new(),
+            comparison: None,
+            best_variants: Vec::new(),
+        }
+    }
+
     /// The places in `points` of each case, in order.
     pub fn cases(&self) -> Vec<Range<usize>> {
         let mut end = 0;

@@ -3,24 +3,26 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Rank;
 use super::case::Backend;
 use super::fabric_options::EndpointType;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Launch {
     pub backend: Backend,
+    pub variant: Option<String>,
     #[serde(flatten)]
     pub fabric: Fabric,
-    /// `local`, `mpirun`, `srun`, `ssh`, `custom` or `serve`.
+    /// `local`, `mpirun`, `srun`, `ssh`, `custom` or `serve`; `import` for another tool's output.
     pub launcher: String,
     pub command: Vec<String>,
     pub slurm_job: Option<String>,
     /// Fabric settings only.
     pub env: BTreeMap<String, String>,
-    pub clock: ClockInfo,
+    pub clock: Option<ClockInfo>,
     pub ranks: Vec<RankInfo>,
     /// More busy threads than cores on some host.
     pub oversubscribed: bool,
@@ -29,7 +31,7 @@ pub struct Launch {
 }
 
 /// What a backend says of itself once it is open.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Fabric {
     /// With its version: `Open MPI v4.1.4`.
     pub library: String,
@@ -53,7 +55,7 @@ pub struct Fabric {
     pub max_posted: Option<u64>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ClockInfo {
     /// `tsc` or `monotonic`.
     pub source: String,
@@ -63,7 +65,7 @@ pub struct ClockInfo {
     pub read_ns: f64,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RankInfo {
     pub rank: Rank,
     pub host: String,
@@ -75,9 +77,11 @@ pub struct RankInfo {
     /// That of its CPUs, if they all have the same.
     pub numa_node: Option<u32>,
     pub nic: Option<Nic>,
+    /// The release of its host's kernel.
+    pub kernel: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Nic {
     pub name: String,
     /// How it is known to be the one in use.
@@ -86,9 +90,12 @@ pub struct Nic {
     /// Whether it is on the rank's NUMA node.
     pub near: Option<bool>,
     pub link_bits_per_s: Option<u64>,
+    pub firmware: Option<String>,
 }
 
 pub const UNKNOWN_TRANSPORT: &str = "unknown";
+/// The `launcher` of a launch that another tool made.
+pub const IMPORTED: &str = "import";
 
 impl Fabric {
     pub fn uses_tcp(&self) -> bool {

@@ -92,6 +92,11 @@ impl Devices {
         [INTERFACES, RDMA, SLINGSHOT].into_iter().find_map(node)?.parse().ok()
     }
 
+    /// Of an RDMA device.
+    pub fn firmware(&self, name: &str) -> Option<String> {
+        text(self.0.join(RDMA).join(name).join("fw_ver"))
+    }
+
     pub fn bits_per_s(&self, name: &str) -> Option<u64> {
         let bits = match self.active_port(name) {
             // "200 Gb/sec (4X HDR)"

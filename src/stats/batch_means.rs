@@ -1,5 +1,7 @@
 //! Intervals from batch means. Single samples are not independent, so they give none.
 
+use super::intervals::{Estimate, median, student_975};
+
 /// The fewest values whose range holds their median 95 times in 100.
 pub const MIN_BATCHES: usize = 6;
 /// Neighbours merge at this count, so memory does not grow with a point's length.
@@ -33,13 +35,6 @@ pub struct BatchMeans {
     doublings: u32,
 }
 
-/// A figure with its 95% interval, if there are enough batches for one.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Estimate {
-    pub value: f64,
-    pub ci95: Option<[f64; 2]>,
-}
-
 impl BatchMeans {
     pub fn record(&mut self, total_ns: f64, iterations: u64) {
         let batch = Batch { total_ns, iterations: iterations as f64, merged: 1 };
@@ -58,15 +53,13 @@ impl BatchMeans {
         self.batches.len()
     }
 
-    /// The median of the batch means. Its interval rests on ranks alone, as timings are skewed.
+    pub fn means(&self) -> Vec<f64> {
+        self.batches.iter().map(Batch::mean).collect()
+    }
+
+    /// The median of the batch means.
     pub fn typical(&self) -> Option<Estimate> {
-        let mut means: Vec<f64> = self.batches.iter().map(Batch::mean).collect();
-        means.sort_by(f64::total_cmp);
-        let last = means.len().checked_sub(1)?;
-        Some(Estimate {
-            value: (means[last / 2] + means[last.div_ceil(2)]) / 2.0,
-            ci95: values_outside(means.len()).map(|out| [means[out], means[last - out]]),
-        })
+        median(self.means())
     }
 
     /// Total time over total iterations, with Student's interval for that ratio.
@@ -79,29 +72,11 @@ impl BatchMeans {
                 self.batches.iter().map(|b| (b.total_ns - value * b.iterations).powi(2));
             let error = (residuals.sum::<f64>() * count / (count - 1.0)).sqrt() / all.iterations;
             // On a log scale, so that one stall cannot push the lower end below zero.
-            let factor = (student_975(count - 1.0) * error / value).exp();
+            let factor = (student_975(self.count() - 1) * error / value).exp();
             [value / factor, value * factor]
         });
         Some(Estimate { value, ci95 })
     }
-}
-
-/// How many of `count` sorted values lie outside each end of the median's 95% interval.
-fn values_outside(count: usize) -> Option<usize> {
-    let mut exactly = 0.5f64.powi(count as i32);
-    let mut at_most = 0.0;
-    (0..count / 2)
-        .take_while(|&below| {
-            at_most += exactly;
-            exactly *= (count - below) as f64 / (below + 1) as f64;
-            at_most <= 0.025
-        })
-        .last()
-}
-
-/// The Cornish-Fisher series, within 0.2% from five degrees of freedom up.
-fn student_975(freedom: f64) -> f64 {
-    1.959_964 + 2.372_27 / freedom + 2.822_5 / freedom.powi(2) + 2.555_8 / freedom.powi(3)
 }
 
 #[cfg(test)]
@@ -116,12 +91,6 @@ mod tests {
         let mut batches = BatchMeans::default();
         means.into_iter().for_each(|mean| batches.record(mean * 10.0, 10));
         batches
-    }
-
-    #[test]
-    fn the_ranks_match_the_binomial_table() {
-        let outside = [5, 6, 8, 9, 12, 20, 100].map(values_outside);
-        assert_eq!(outside, [None, Some(0), Some(0), Some(1), Some(2), Some(5), Some(39)]);
     }
 
     #[test]

@@ -29,6 +29,11 @@ impl TimeHistogram {
         self.0.record(picoseconds).expect("the histogram grows as needed");
     }
 
+    pub fn add(&mut self, other: &TimeHistogram) {
+        self.0.auto(true);
+        self.0.add(&other.0).expect("the histogram grows as needed");
+    }
+
     pub fn samples(&self) -> u64 {
         self.0.len()
     }

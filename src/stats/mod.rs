@@ -1,4 +1,7 @@
-//! Histograms, intervals and the stopping rule. Pure.
+//! Histograms, intervals and verdicts. Pure.
 
 pub mod batch_means;
+pub mod change;
 pub mod histogram;
+pub mod intervals;
+pub mod pool;

@@ -117,6 +117,10 @@ pub fn fabric_settings() -> BTreeMap<String, String> {
         .collect()
 }
 
+pub fn kernel() -> Option<String> {
+    Some(nix::sys::utsname::uname().ok()?.release().to_string_lossy().into_owned())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -34,6 +34,7 @@ pub fn main() -> ExitCode {
             rank.serve(|wiring| backend::libfabric::open(&request, wiring))
         }
         Backend::Ucx => rank.serve(|wiring| backend::ucx::open(&rank.setup, wiring)),
+        Backend::Nccl => bail!("nccl is only in imported results"),
         Backend::Mpi => bail!("`mpi_worker` must name a build of fabscope-mpi"),
     })
 }

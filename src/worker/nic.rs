@@ -81,6 +81,7 @@ pub fn in_use(
         numa_node,
         near: numa_node.zip(rank_node).map(|(nic, rank)| nic == rank),
         link_bits_per_s: devices.bits_per_s(&name),
+        firmware: devices.firmware(&name),
         name,
     })
 }

@@ -144,6 +144,7 @@ impl RankProcess {
             pid: self.hello.pid,
             numa_node: host::numa_node_of(&cpus),
             nic: None,
+            kernel: host::kernel(),
             cpus,
             pinned: cpus_by_thread.iter().all(|cpus| cpus.len() == 1),
         }

@@ -37,7 +37,7 @@ fn a_delayed_rank_is_named(backend: &str) {
     let by_rank = figures.by_rank.as_ref().unwrap();
     assert_eq!((by_rank.most_often_last, by_rank.slowest.rank, by_rank.means.len()), (1, 1, 3));
     let times = figures.time_ns.as_ref().unwrap();
-    assert!(times.min > 1e8 && figures.rank_mean_ns < Some(times.mean));
+    assert!(times.min > Some(1e8) && figures.rank_mean_ns < Some(times.mean));
 }
 
 #[test]

@@ -25,7 +25,7 @@ fn every_benchmark_gives_figures_that_agree_with_each_other(backend: &str) {
         assert_eq!(point.validation.status, Some(ValidationStatus::Passed));
         assert!(point.validation.checked > 0 && figures.rounds >= Some(3));
         let [low, high] = times.ci95.unwrap();
-        let rising = [1.0, times.min, low, times.typical, high, times.max];
+        let rising = [1.0, times.min.unwrap(), low, times.typical, high, times.max.unwrap()];
         assert!(rising.is_sorted(), "{rising:?}");
         let histogram = TimeHistogram::decode(figures.histogram.as_ref().unwrap()).unwrap();
         assert_eq!(Some(histogram.samples()), figures.iterations);
@@ -85,7 +85,7 @@ fn the_clock_waits_for_a_slow_receiver() {
     let flags = "--benchmark bibandwidth --backend tcp --sizes 8 --window 1 --iterations 6";
     let done =
         run(&format!("fabscope run {flags} --inject delay,rank=1,every=1,time=5ms")).exits(0);
-    assert!(done.result().points[0].figures.time_ns.as_ref().unwrap().max > 5e6);
+    assert!(done.result().points[0].figures.time_ns.as_ref().unwrap().max > Some(5e6));
 }
 
 #[test]

@@ -72,6 +72,6 @@ fn fence_and_pscw_time_half_a_ping_pong_and_the_rest_a_whole_operation() {
         "--benchmark put-latency --backend mpi --sizes 8 --iterations 6 --set sync=flush,fence";
     let done = run(&format!("fabscope run {flags} --inject delay,every=1,time=40ms")).exits(0);
     let [whole, half] =
-        [0, 1].map(|nth| done.result().points[nth].figures.time_ns.as_ref().unwrap().min);
+        [0, 1].map(|nth| done.result().points[nth].figures.time_ns.as_ref().unwrap().min.unwrap());
     assert!(whole >= 3.99e7 && (1.99e7..3.99e7).contains(&half), "{whole} {half}");
 }

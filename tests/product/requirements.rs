@@ -98,7 +98,7 @@ mod mpi {
             .exits(0);
         let (times, clock) = (
             done.result().points[0].figures.time_ns.clone().unwrap(),
-            &done.result().launches[0].clock,
+            done.result().launches[0].clock.as_ref().unwrap(),
         );
         assert!(times.mean >= 0.99e6 && times.mean * 18.0 < start.elapsed().as_nanos() as f64);
         assert!(clock.tick_ns > 0.0 && clock.read_ns > 0.0);

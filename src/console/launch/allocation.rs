@@ -3,7 +3,8 @@
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tokio::io::{AsyncBufReadExt, BufReader};
@@ -63,16 +64,25 @@ fn squeue(job: &str, format: &str) -> Option<String> {
 
 /// The `salloc` that is large enough for every launch, if the plan asks for one and has none.
 pub fn request(plan: &Plan, site: &Site) -> Result<Option<Vec<String>>> {
-    let settings = &plan.launch;
-    if site.job.is_some() || !settings.asks_for_slurm() {
+    let launches = plan.launches();
+    let launches = launches.iter().map(|(key, _)| (key, plan.settings(key)));
+    let launches = Vec::from_iter(launches.filter(|(_, settings)| settings.asks_for_slurm()));
+    let Some((_, settings)) = launches.first().filter(|_| site.job.is_none()) else {
         return Ok(None);
-    }
-    let (mut nodes, mut per_host, mut threads) = (1, 1, 1);
-    for (key, _) in plan.launches() {
-        let layout = Layout::new(settings, site, key.ranks)?;
+    };
+    let (mut nodes, mut per_host, mut threads, mut named) = (1, 1, 1, Vec::new());
+    for (key, own) in &launches {
+        ensure!(
+            own.slurm == settings.slurm,
+            "variants share one allocation: set `slurm` under [launch]"
+        );
+        let layout = Layout::new(own, site, key.ranks)?;
         nodes = nodes.max(layout.counts.len());
+        named.extend(own.hosts.get(..layout.counts.len()).unwrap_or_default());
         (per_host, threads) = (per_host.max(layout.most_per_host()), threads.max(key.threads));
     }
+    let named = named.into_iter().unique().collect_vec();
+    let nodes = nodes.max(named.len());
     let mut words = vec!["salloc".into(), "--job-name=fabscope".into(), format!("--nodes={nodes}")];
     // Slurm refuses more tasks on a node than it has CPUs, even with `--overcommit`.
     if !settings.slurm.as_ref().is_some_and(|slurm| slurm.overcommits()) {
@@ -83,8 +93,7 @@ pub fn request(plan: &Plan, site: &Site) -> Result<Option<Vec<String>>> {
             "--threads-per-core=1".into(),
         ]);
     }
-    words
-        .extend(settings.hosts.get(..nodes).map(|hosts| format!("--nodelist={}", hosts.join(","))));
+    words.extend((!named.is_empty()).then(|| format!("--nodelist={}", named.iter().join(","))));
     words.extend(settings.slurm.iter().flat_map(|slurm| slurm.salloc_options()));
     Ok(Some(words))
 }

@@ -197,7 +197,13 @@ pub fn mpi_worker(settings: &LaunchSettings) -> Result<(String, Probe)> {
 
 /// Refuses settings that contradict each other, before anything is launched.
 pub fn check_plan(plan: &Plan, site: &Site) -> Result<()> {
-    let settings = &plan.launch;
+    plan.launches()
+        .iter()
+        .try_for_each(|(key, _)| check_settings(plan.settings(key), key, site))?;
+    allocation::request(plan, site).map(drop)
+}
+
+fn check_settings(settings: &LaunchSettings, key: &LaunchKey, site: &Site) -> Result<()> {
     let names_others = !settings.hosts.iter().all(|host| layout::is_this_host(host));
     if settings.launcher == Launcher::Local {
         ensure!(!names_others, "`hosts` names other hosts, but `launcher` is local");
@@ -224,15 +230,9 @@ pub fn check_plan(plan: &Plan, site: &Site) -> Result<()> {
             "--connect takes no `hosts`, `launcher` or `slurm`"
         );
         super::serve::token()?;
+        ensure!(key.ranks == 2, "--connect has 2 ranks, not {}", key.ranks);
     }
-    plan.launches().iter().try_for_each(|(key, _)| {
-        ensure!(
-            settings.connect.is_none() || key.ranks == 2,
-            "--connect has 2 ranks, not {}",
-            key.ranks
-        );
-        Layout::new(settings, site, key.ranks).map(drop)
-    })
+    Layout::new(settings, site, key.ranks).map(drop)
 }
 
 /// How a launch would start, or why it cannot, as far as this host can tell.

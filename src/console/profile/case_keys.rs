@@ -20,9 +20,10 @@ const MAX_THREADS: u64 = 1024;
 const MAX_ITERATIONS: u64 = 1_000_000_000_000;
 
 /// These keys shape the plan, and are read before the others.
-pub const SHAPING_KEYS: [(&str, &str); 3] = [
+pub const SHAPING_KEYS: [(&str, &str); 4] = [
     ("benchmark", "a name from the list above"),
     ("backend", "mpi, libfabric, ucx or tcp; default: the first usable one"),
+    ("variant", "the variants that run the case; default: all"),
     ("sizes", "8, \"4KiB\", \"1..4MiB\" (doubling), \"1K..8K+1K\" or a list; default: OSU's"),
 ];
 

@@ -17,6 +17,7 @@ use crate::model::protocol::ThreadLevel;
 use crate::model::setup::is_secret;
 use crate::model::units::parse_duration;
 
+const MAX_LAUNCHES: u64 = 400;
 const SHORTEST_STALL: Duration = Duration::from_millis(500);
 
 named_enum! {
@@ -27,7 +28,7 @@ named_enum! {
     pub enum Bind: "binding" { Core, None }
 }
 
-pub const LAUNCH_KEYS: [(&str, &str); 15] = [
+pub const LAUNCH_KEYS: &[(&str, &str)] = &[
     ("launcher", "auto (default), local, mpirun, srun or ssh"),
     ("program", "the launcher's program, if not the usual one"),
     ("args", "a list of arguments for it"),
@@ -41,9 +42,15 @@ pub const LAUNCH_KEYS: [(&str, &str); 15] = [
     ("slurm", "what to allocate: { partition = \"debug\", time = \"10m\" }"),
     ("connect", "HOST[:PORT] of a `fabscope serve`, in place of a launcher"),
     ("thread_level", "MPI's: single (default), funneled, serialized or multiple"),
+    ("launches", "how often to start the ranks and measure; default 1, with variants 6"),
     ("stall_timeout", "give up after this long without progress; default \"30s\""),
     ("env", "a table of variables, set in the ranks only"),
 ];
+
+/// The launch key that `entry` names.
+pub fn key_of(entry: &Entry) -> Result<&'static str> {
+    entry.name_among("launch key", &LAUNCH_KEYS.iter().map(|(name, _)| *name).collect_vec())
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct LaunchSettings {
@@ -59,6 +66,7 @@ pub struct LaunchSettings {
     pub slurm: Option<SlurmSettings>,
     pub connect: Option<String>,
     pub thread_level: ThreadLevel,
+    pub launches: Option<u32>,
     #[serde(serialize_with = "as_typed")]
     pub stall_timeout: Duration,
     #[serde(serialize_with = "without_secrets")]
@@ -80,6 +88,7 @@ impl Default for LaunchSettings {
             slurm: None,
             connect: None,
             thread_level: ThreadLevel::Single,
+            launches: None,
             stall_timeout: Duration::from_secs(30),
             env: BTreeMap::new(),
         }
@@ -109,6 +118,9 @@ impl LaunchSettings {
                 self.connect = Some(node.read(|typed| host_and_port(typed).map(|_| typed.into()))?);
             }
             "thread_level" => self.thread_level = node.read(str::parse)?,
+            "launches" => {
+                self.launches = Some(node.read(|typed| count(typed, 1..=MAX_LAUNCHES))? as u32);
+            }
             "stall_timeout" => self.stall_timeout = node.read(stall_timeout)?,
             "env" => node.entries()?.iter().try_for_each(|entry| self.set_variable(entry))?,
             _ => unreachable!("`{key}` is not a launch key"),
@@ -142,8 +154,15 @@ impl LaunchSettings {
 
     /// The keys that differ from their defaults, as a profile would hold them. No secrets.
     pub fn changed(&self) -> serde_json::Map<String, serde_json::Value> {
+        self.changed_from(&LaunchSettings::default())
+    }
+
+    pub fn changed_from(
+        &self,
+        usual: &LaunchSettings,
+    ) -> serde_json::Map<String, serde_json::Value> {
         let as_json = |settings| serde_json::to_value(settings).expect("plain data");
-        let (defaults, mine) = (as_json(&LaunchSettings::default()), as_json(self));
+        let (defaults, mine) = (as_json(usual), as_json(self));
         let keys = mine.as_object().into_iter().flatten();
         keys.filter(|(key, value)| defaults[key] != **value)
             .map(|(k, v)| (k.clone(), v.clone()))

@@ -7,6 +7,7 @@ pub mod launch_keys;
 pub mod plan;
 pub mod require;
 mod slurm_keys;
+pub mod variant;
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -16,18 +17,21 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, ensure};
 
 use self::document::{Entry, Node, Origin, Source, Value};
-use self::launch_keys::{LAUNCH_KEYS, LaunchSettings};
+use self::launch_keys::LaunchSettings;
+use self::variant::Draft;
 use super::cli::Override;
 use crate::model::names::choose;
 use crate::model::units::{MIB, size_text};
 
 const MAX_FILE_BYTES: u64 = MIB;
+const SECTIONS: [&str; 5] = ["description", "launch", "variant", "defaults", "case"];
 
 pub const BUILT_IN: &[(&str, &str)] = &[
     ("quick", include_str!("../../../profiles/quick.toml")),
     ("pt2pt", include_str!("../../../profiles/pt2pt.toml")),
     ("collectives", include_str!("../../../profiles/collectives.toml")),
     ("one-sided", include_str!("../../../profiles/one-sided.toml")),
+    ("regression", include_str!("../../../profiles/regression.toml")),
     ("osu", include_str!("../../../profiles/osu.toml")),
     ("conformance", include_str!("../../../profiles/conformance.toml")),
     ("verify", include_str!("../../../profiles/verify.toml")),
@@ -44,6 +48,9 @@ pub struct Profile {
     defaults: Settings,
     cases: Vec<(Origin, Settings)>,
     overrides: Settings,
+    variants: Vec<Draft>,
+    /// The launch keys from flags, which also override each variant's.
+    launch_overrides: Vec<Entry>,
 }
 
 impl Profile {
@@ -68,13 +75,15 @@ impl Profile {
         let root = Node::from_file(Source { name: name.into(), text: text.into() })?;
         let mut profile = Profile { name: name.into(), ..Profile::default() };
         for entry in root.entries()? {
-            if choose("key", &entry.name, &case_keys::names()).is_ok() {
+            let is_among = |names: &[&str]| choose("key", &entry.name, names).is_ok();
+            if is_among(&case_keys::names()) && !is_among(&SECTIONS) {
                 let message = format!("`{}` belongs under [defaults] or a [[case]]", entry.name);
                 return Err(entry.name_origin.error(message));
             }
-            match entry.name_among("key", &["description", "launch", "defaults", "case"])? {
+            match entry.name_among("key", &SECTIONS)? {
                 "description" => profile.description = Some(entry.node.text()?.into()),
                 "launch" => entry.node.entries()?.iter().try_for_each(|e| profile.set_launch(e))?,
+                "variant" => entry.node.items()?.iter().try_for_each(|v| profile.add_variant(v))?,
                 "defaults" => profile.defaults.extend(settings(&entry.node)?),
                 _ => {
                     for case in entry.node.items()? {
@@ -86,23 +95,18 @@ impl Profile {
         Ok(profile)
     }
 
-    /// Hosts that are named are meant to be used.
-    fn fill_hosts(&mut self) {
-        if let Some(ranks) = self.launch.ranks_for_hosts() {
-            let origin = Origin::Flag("the ranks that `hosts` hold".into());
-            self.defaults
-                .entry("ranks")
-                .or_insert(Node { value: Value::Text(ranks.to_string()), origin });
-        }
-    }
-
     fn set_launch(&mut self, entry: &Entry) -> Result<()> {
-        match entry.name_among("launch key", &LAUNCH_KEYS.map(|(name, _)| name))? {
+        match launch_keys::key_of(entry)? {
             "ranks" if matches!(entry.name_origin, Origin::Flag(_)) => {
                 self.overrides.insert("ranks", entry.node.clone());
             }
             "ranks" => drop(self.defaults.entry("ranks").or_insert(entry.node.clone())),
-            key => self.launch.set(key, &entry.node)?,
+            key => {
+                self.launch.set(key, &entry.node)?;
+                if matches!(entry.name_origin, Origin::Flag(_)) {
+                    self.launch_overrides.push(entry.clone());
+                }
+            }
         }
         Ok(())
     }
@@ -114,6 +118,7 @@ impl Profile {
         let entry =
             |name: &str, node| Entry { name: name.into(), name_origin: origin.clone(), node };
         match path.splitn(3, '.').collect::<Vec<_>>()[..] {
+            ["sweep", ..] if flag.starts_with("--sweep") => self.sweep(&origin, typed),
             ["launch", key] => {
                 self.set_launch(&entry(key, Node::from_flag(origin.clone(), typed)?))
             }
@@ -147,7 +152,7 @@ fn read_limited(path: &Path) -> Result<String> {
 
 fn case_key(entry: &Entry) -> Result<&'static str> {
     entry.name_among("case key", &case_keys::names()).map_err(|unknown| {
-        match entry.name_among("key", &LAUNCH_KEYS.map(|(name, _)| name)) {
+        match launch_keys::key_of(entry) {
             Ok(key) => entry.name_origin.error(format!("`{key}` is a launch key: launch.{key}")),
             Err(_) => unknown,
         }

@@ -4,19 +4,21 @@ use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use anyhow::{Result, bail, ensure};
-use itertools::Itertools;
+use itertools::{Itertools, iproduct};
 use serde_json::json;
 
 use super::case_keys::{CASE_KEYS, CaseKey};
 use super::document::{Node, Origin};
 use super::launch_keys::LaunchSettings;
 use super::require::Require;
+use super::variant::{Resolved, Variant};
 use super::{Profile, Settings};
 use crate::model::case::{Backend, Buffers, Case, Validate};
 use crate::model::catalogue::Benchmark;
 use crate::model::fabric_options::{FabricOptions, Needs};
 use crate::model::result::Point;
 use crate::model::units::{parse_sizes, sizes_text};
+use crate::stats::batch_means::MIN_BATCHES;
 
 pub const MAX_POINTS: usize = 100_000;
 
@@ -33,6 +35,7 @@ pub struct PlannedCase {
 pub struct LaunchKey {
     pub backend: Backend,
     pub provider: Option<String>,
+    pub variant: Option<String>,
     pub ranks: u32,
     pub threads: u32,
     pub fabric: FabricOptions,
@@ -55,6 +58,7 @@ impl PlannedCase {
         LaunchKey {
             backend,
             provider: provider.clone(),
+            variant: self.case.variant.clone(),
             ranks,
             threads,
             fabric,
@@ -62,7 +66,7 @@ impl PlannedCase {
         }
     }
 
-    /// Each key but `sizes`, as it would be typed.
+    /// Each key but `sizes` and `variant`, as it would be typed.
     fn keys(&self) -> impl Iterator<Item = (&'static str, String)> {
         let Case { benchmark, backend, .. } = self.case;
         let shaping = [("benchmark", benchmark.to_string()), ("backend", backend.to_string())];
@@ -76,7 +80,9 @@ impl PlannedCase {
 pub struct Plan {
     pub name: String,
     pub description: Option<String>,
+    /// What the variants start from. A launch has its own in [`Plan::settings`].
     pub launch: LaunchSettings,
+    pub variants: Vec<Variant>,
     pub cases: Vec<PlannedCase>,
     pub warnings: Vec<String>,
 }
@@ -92,21 +98,28 @@ impl Profile {
             );
             self.cases.push((Origin::Flag(self.name.as_str().into()), Settings::new()));
         }
-        self.fill_hosts();
+        let variants = self.resolve_variants()?;
         // A value is checked even where another overrides it or no case takes it.
         let all_settings = self.cases.iter().map(|(_, settings)| settings);
         all_settings.chain([&self.defaults, &self.overrides]).try_for_each(check_values)?;
 
         let mut expansion = Expansion::default();
-        let fallback = std::cell::LazyCell::new(|| default_backend(&self.launch));
+        let fallback = std::cell::LazyCell::new(|| default_backend(&variants[0].launch));
         let (mut warnings, mut taken_anywhere) = (Vec::new(), HashSet::new());
         // With other benchmarks or backends than its author's, a file is bound to have idle keys.
         let is_as_written =
             !["benchmark", "backend"].iter().any(|key| self.overrides.contains_key(key));
         for (origin, own) in &self.cases {
-            let mut settings = self.defaults.clone();
-            settings.extend(own.clone().into_iter().chain(self.overrides.clone()));
-            let taken = expansion.add(origin, &settings, &|| *fallback)?;
+            let settings_in = |variant: &Resolved| {
+                let layers = [&variant.below, &self.defaults, &variant.above, own, &self.overrides];
+                layers.into_iter().flat_map(Clone::clone).collect()
+            };
+            let wanted = [&self.overrides, own, &self.defaults]
+                .into_iter()
+                .find_map(|settings| settings.get("variant"));
+            let by_variant = Resolved::chosen(&variants, wanted)?.into_iter();
+            let by_variant = by_variant.map(|variant| (variant.name.clone(), settings_in(variant)));
+            let taken = expansion.add(origin, &by_variant.collect_vec(), &|| *fallback)?;
             warnings.extend(idle_keys(own, &taken).filter(|_| is_as_written));
             taken_anywhere.extend(taken);
         }
@@ -114,7 +127,8 @@ impl Profile {
         warnings.extend(idle_keys(&self.overrides, &taken_anywhere));
         let Profile { name, description, .. } = &self;
         let (name, description, launch) = (name.clone(), description.clone(), self.launch.clone());
-        Ok(Plan { name, description, launch, cases: expansion.cases, warnings })
+        let variants = variants.iter().filter_map(Resolved::named).collect();
+        Ok(Plan { name, description, launch, variants, cases: expansion.cases, warnings })
     }
 }
 
@@ -150,7 +164,8 @@ fn check_values(settings: &Settings) -> Result<()> {
             node.items()?.iter().try_for_each(|value| with_value(&scratch, key, value).map(drop))
         }
         None if *name == "benchmark" => read_all(node, str::parse::<Benchmark>).map(drop),
-        None if *name == "backend" => read_all(node, str::parse::<Backend>).map(drop),
+        None if *name == "backend" => read_all(node, Backend::runnable).map(drop),
+        None if *name == "variant" => Ok(()),
         None => read_sizes(node).map(drop),
     })
 }
@@ -168,26 +183,28 @@ struct Expansion {
 }
 
 impl Expansion {
-    /// Gives the keys that any of the new cases takes.
+    /// Gives the keys that any of the new cases takes. Variants differ in no key but `ranks`.
     fn add(
         &mut self,
         origin: &Origin,
-        settings: &Settings,
+        by_variant: &[(Option<String>, Settings)],
         fallback: &dyn Fn() -> Backend,
     ) -> Result<HashSet<&'static str>> {
-        let mut taken = HashSet::new();
+        let (mut taken, settings) = (HashSet::new(), &by_variant[0].1);
         let benchmarks = settings
             .get("benchmark")
             .ok_or_else(|| origin.error("this case names no `benchmark`"))?;
         let backends = match settings.get("backend") {
-            Some(node) => read_all(node, str::parse)?,
+            Some(node) => read_all(node, Backend::runnable)?,
             None if settings.contains_key("provider") => vec![Backend::Libfabric],
             None => vec![fallback()],
         };
         let sizes = settings.get("sizes").map(read_sizes).transpose()?;
         let benchmarks: Vec<Benchmark> = read_all(benchmarks, str::parse)?;
-        for (benchmark, backend) in benchmarks.into_iter().cartesian_product(backends) {
+        for (benchmark, backend, (variant, settings)) in iproduct!(benchmarks, backends, by_variant)
+        {
             let mut cases = vec![PlannedCase::new(benchmark, backend)];
+            cases[0].case.variant.clone_from(variant);
             for key in CASE_KEYS {
                 taken.extend((key.takes)(&cases[0].case).then_some(key.name));
                 if let Some(node) = settings.get(key.name) {
@@ -302,7 +319,19 @@ impl Plan {
         points.collect()
     }
 
-    /// The launches in order, each with the places of its cases.
+    pub fn settings(&self, key: &LaunchKey) -> &LaunchSettings {
+        let variant =
+            self.variants.iter().find(|variant| Some(&variant.name) == key.variant.as_ref());
+        variant.map_or(&self.launch, |variant| &variant.launch)
+    }
+
+    /// How often this launch is made.
+    pub fn repeats(&self, key: &LaunchKey) -> u32 {
+        let for_a_verdict = if self.variants.len() > 1 { MIN_BATCHES as u32 } else { 1 };
+        self.settings(key).launches.unwrap_or(for_a_verdict)
+    }
+
+    /// The launches of one pass in order, each with the places of its cases.
     pub fn launches(&self) -> Vec<(LaunchKey, Vec<usize>)> {
         let keys = self.cases.iter().map(PlannedCase::launch_key);
         let groups = keys.zip(0..).into_group_map();
@@ -314,10 +343,21 @@ impl Plan {
         let case = |planned: &PlannedCase| {
             let sizes = json!(sizes_text(&planned.sizes).split(',').collect::<Vec<_>>());
             let keys = planned.keys().map(|(name, value)| (name, json!(value)));
-            keys.chain([("sizes", sizes)]).collect::<serde_json::Value>()
+            let variant = planned.case.variant.as_ref().map(|name| ("variant", json!(name)));
+            keys.chain(variant).chain([("sizes", sizes)]).collect::<serde_json::Value>()
         };
         let cases: Vec<_> = self.cases.iter().map(case).collect();
         let mut profile = json!({ "launch": self.launch.changed(), "case": cases });
+        if !self.variants.is_empty() {
+            let variant = |Variant { name, launch }: &Variant| {
+                let keys = launch.changed_from(&self.launch).into_iter();
+                [("name".into(), json!(name))]
+                    .into_iter()
+                    .chain(keys)
+                    .collect::<serde_json::Value>()
+            };
+            profile["variant"] = self.variants.iter().map(variant).collect();
+        }
         if let Some(description) = &self.description {
             profile["description"] = json!(description);
         }
@@ -328,8 +368,9 @@ impl Plan {
     pub fn arguments_for(&self, case: usize, size: u64) -> Vec<String> {
         let planned = PlannedCase { optional: false, ..self.cases[case].clone() };
         let mut usual = PlannedCase::new(planned.case.benchmark, planned.case.backend);
-        usual.case.ranks =
-            self.launch.ranks_for_hosts().map_or(usual.case.ranks, |ranks| ranks as u32);
+        let launch =
+            LaunchSettings { launches: None, ..self.settings(&planned.launch_key()).clone() };
+        usual.case.ranks = launch.ranks_for_hosts().map_or(usual.case.ranks, |ranks| ranks as u32);
         let usual: Vec<_> = usual.keys().skip(2).collect();
         let mut words = vec!["run".to_string()];
         for (name, value) in planned.keys().filter(|key| !usual.contains(key)) {
@@ -341,7 +382,7 @@ impl Plan {
             });
         }
         words.extend(["--sizes".into(), sizes_text(&[size])]);
-        for (name, value) in self.launch.changed() {
+        for (name, value) in launch.changed() {
             let toml =
                 || toml::Value::try_from(&value).expect("text, lists and tables").to_string();
             let value = value.as_str().map_or_else(toml, String::from);

@@ -1,5 +1,7 @@
 //! What a run would do: its points, commands, memory and time.
 
+use std::time::Duration;
+
 use super::aligned;
 use crate::console::launch;
 use crate::console::profile::plan::{Plan, PlannedCase};
@@ -11,14 +13,16 @@ use crate::stats::batch_means::MIN_BATCHES;
 
 const LAUNCH_SECONDS: f64 = 0.3;
 
-pub fn text(plan: &Plan) -> String {
+/// `soak` is how long the run is to last, if that is fixed.
+pub fn text(plan: &Plan, soak: Option<Duration>) -> String {
     let titles = ["case", "points", "memory", "seconds", "what", "sizes"];
     let mut rows = vec![titles.map(String::from).to_vec()];
     let (mut points, mut seconds) = (0, 0.0);
-    for (index, PlannedCase { case, sizes, .. }) in plan.cases.iter().enumerate() {
+    for (index, planned @ PlannedCase { case, sizes, .. }) in plan.cases.iter().enumerate() {
         let largest = sizes.iter().max().copied().unwrap_or_default();
         let runs = sizes.iter().filter(|size| case.refusal(**size).is_none());
         let time: f64 = runs.map(|size| expected_seconds(case, *size)).sum();
+        let time = time * f64::from(plan.repeats(&planned.launch_key()));
         (points, seconds) = (points + sizes.len(), seconds + time);
         let mut row = vec![
             (index + 1).to_string(),
@@ -41,14 +45,17 @@ pub fn text(plan: &Plan) -> String {
     let launches = plan.launches();
     for (key, cases) in &launches {
         let numbers = numbers(cases);
-        lines.push(format!("\nlaunch of {} {} ranks for case {numbers}", key.ranks, key.backend));
-        lines.push(match launch::check(&plan.launch, key).map(|recipe| recipe.invocations) {
+        let repeats = plan.repeats(key);
+        seconds += f64::from(repeats) * LAUNCH_SECONDS;
+        let what = if repeats > 1 { format!("{repeats} launches") } else { "launch".into() };
+        lines.push(format!("\n{what} of {} {} ranks for case {numbers}", key.ranks, key.backend));
+        lines.push(match launch::check(plan.settings(key), key).map(|recipe| recipe.invocations) {
             Ok(all) if all.len() == 1 => format!("  {}", launch::command_line(&all[0].words)),
             Ok(all) => format!("  {}  ({} times)", launch::command_line(&all[0].words), all.len()),
             Err(cause) => format!("  cannot run here: {cause:#}"),
         });
     }
-    let seconds = three_digits(seconds + launches.len() as f64 * LAUNCH_SECONDS);
+    let seconds = three_digits(seconds.max(soak.unwrap_or_default().as_secs_f64()));
     lines.push(format!(
         "\n{points} points in about {seconds} s. Memory is the buffers of all ranks together."
     ));

@@ -27,7 +27,7 @@ pub fn follow(
     let mut unprinted: VecDeque<_> = table::blocks(&result).into();
     let (cases, mut ended, mut printed) = (result.cases().len(), HashSet::new(), Ok(()));
     let starts: HashSet<usize> = unprinted.iter().map(|points| points.start).collect();
-    let style = ProgressStyle::with_template("[{bar:24}] {pos}/{len} points  {wide_msg}");
+    let style = ProgressStyle::with_template("[{bar:24}] {percent}%  {prefix}{wide_msg}");
     let bar = ProgressBar::with_draw_target(
         Some(result.points.len() as u64),
         ProgressDrawTarget::stderr(),
@@ -35,6 +35,8 @@ pub fn follow(
     .with_style(style.expect("a fixed template").progress_chars("#>-"));
     let say = |text: &str| bar.suspend(|| note(text));
     let (mut was_waiting, mut queue_noted) = (false, None::<Instant>);
+
+    let (mut share, mut last_stage) = (None, String::new());
 
     loop {
         let is_last = finished
@@ -46,6 +48,15 @@ pub fn follow(
                 Event::Launching { backend, ranks } => {
                     bar.set_message(format!("starting {ranks} {backend} ranks"))
                 }
+                Event::Progress { stage, span } => {
+                    share = Some(span[0]);
+                    match bar.is_hidden() {
+                        true if *stage == last_stage => {}
+                        true => note(stage),
+                        false => bar.set_prefix(format!("{stage}: ")),
+                    }
+                    last_stage.clone_from(stage);
+                }
                 Event::Queued(text) if !bar.is_hidden() => bar.set_message(printable(text)),
                 Event::Queued(text) if queue_noted.is_none_or(|at| at.elapsed() > QUEUE_NOTES) => {
                     queue_noted = Some(Instant::now());
@@ -54,7 +65,7 @@ pub fn follow(
                 Event::CaseStarted { points, .. } => {
                     let point = &result.points[points.start];
                     match bar.is_hidden() {
-                        true if !starts.contains(&points.start) => {}
+                        true if share.is_some() || !starts.contains(&points.start) => {}
                         true => {
                             note(&format!("case {}/{cases}: {}", point.case_index + 1, point.case))
                         }
@@ -87,9 +98,15 @@ pub fn follow(
         }
         if is_last {
             bar.finish_and_clear();
+            if tables {
+                printed = printed.and_then(|()| print(&table::conclusions(&result)));
+            }
             return (result, printed);
         }
-        bar.set_position(result.points.iter().filter(|point| point.is_finished()).count() as u64);
+        let finished = || result.points.iter().filter(|point| point.is_finished()).count() as f64;
+        bar.set_position(
+            share.map_or_else(finished, |share| share * result.points.len() as f64) as u64
+        );
     }
 }
 

@@ -21,7 +21,7 @@ pub fn text() -> String {
         section("Benchmarks, with the peer's program that each stands for", benchmarks),
         section("Profiles", profiles),
         section("Case keys", case_keys.map(key)),
-        section("Launch keys", LAUNCH_KEYS.into_iter().map(key)),
+        section("Launch keys", LAUNCH_KEYS.iter().copied().map(key)),
     ]
     .join("\n")
 }

@@ -1,17 +1,20 @@
 //! Plain text for people and pipes.
 
 mod columns;
+pub mod comparison;
 pub mod dry_run;
 pub mod headless;
 pub mod list;
 mod matrix;
 pub mod table;
+mod variants;
 
 use std::io::{self, ErrorKind, Write};
 
 use itertools::Itertools;
 
 use crate::model::names::printable;
+use crate::model::result::{FailureKind, RunResult};
 
 /// Writes to stdout. A reader that has left, as `head` does, is no error.
 pub fn print(text: &str) -> io::Result<()> {
@@ -25,6 +28,33 @@ pub fn print(text: &str) -> io::Result<()> {
 /// Writes a line to stderr. With the terminal gone, there is nobody left to tell.
 pub fn note(text: &str) {
     let _ = writeln!(io::stderr(), "{}", printable(text));
+}
+
+/// How the run went, in one line.
+pub fn summary(result: &RunResult) -> String {
+    let counts = result.points.iter().counts_by(|point| point.status);
+    let counts =
+        counts.iter().sorted().map(|(status, count)| format!("{count} {status}")).join(", ");
+    let checked: u64 = result.points.iter().map(|point| point.validation.checked).sum();
+    let data = match (result.has_wrong_data(), checked) {
+        (true, _) => "WRONG DATA was found".into(),
+        (false, 0) => "no data was checked".into(),
+        (false, _) => format!("all {checked} checked messages were right"),
+    };
+    let missed = result.failures.iter().any(|failure| failure.kind == FailureKind::Requirement);
+    let gates = if missed { "; a requirement was NOT MET" } else { "" };
+    let against = result.comparison.as_ref().map(|comparison| {
+        let verdict = if comparison.fails() { "FAILED" } else { "held" };
+        format!("; the baseline gate {verdict}: {}", comparison.summary())
+    });
+    format!("{}: points {counts}; {data}{gates}{}", result.status, against.unwrap_or_default())
+}
+
+/// Text as lines of the table that hold no figures: ASCII, and behind a `#`.
+fn comment(text: &str) -> String {
+    let ascii: String =
+        printable(text).chars().map(|c| if c.is_ascii() { c } else { '?' }).collect();
+    format!("# {}", ascii.replace('\n', "\n# "))
 }
 
 /// Lines up `rows`. Columns for which `is_number` holds go to the right.

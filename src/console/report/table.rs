@@ -5,10 +5,9 @@ use std::ops::Range;
 use itertools::Itertools;
 
 use super::columns::columns;
-use super::{aligned, matrix};
-use crate::model::names::printable;
+use super::{aligned, comment, comparison, matrix, variants};
 use crate::model::result::{Figures, Point, PointStatus, RunResult};
-use crate::model::units::{percent_text, sizes_text};
+use crate::model::units::{percent_text, size_text, sizes_text, three_digits};
 
 const UNKNOWN: &str = "-";
 /// A grid has hundreds of cells, most of them skipped for a reason of the same kind.
@@ -31,7 +30,16 @@ pub fn blocks(result: &RunResult) -> Vec<Range<usize>> {
 }
 
 pub fn whole(result: &RunResult) -> String {
-    blocks(result).into_iter().map(|points| block(result, &result.points[points])).collect()
+    let blocks = blocks(result).into_iter().map(|points| block(result, &result.points[points]));
+    blocks.chain([conclusions(result)]).collect()
+}
+
+/// What follows the last block. It is all comments, so that each row of the table stays a point.
+pub fn conclusions(result: &RunResult) -> String {
+    let against = result.comparison.iter().flat_map(comparison::lines);
+    let lines = variants::lines(&result.best_variants).into_iter().chain(against);
+    let behind_hash = |line: String| if line.starts_with('#') { line } else { comment(&line) };
+    lines.map(|line| behind_hash(line) + "\n").collect()
 }
 
 pub fn block(result: &RunResult, points: &[Point]) -> String {
@@ -46,14 +54,9 @@ pub fn block(result: &RunResult, points: &[Point]) -> String {
         lines.extend(rows(&shown, is_grid));
     }
     let notes = if is_grid { grid_notes(points) } else { size_notes(points) };
+    let notes = notes.into_iter().chain(slump(points)).collect_vec();
     lines.extend(notes.iter().map(|line| comment(line)));
     lines.join("\n") + "\n#\n"
-}
-
-fn comment(text: &str) -> String {
-    let ascii: String =
-        printable(text).chars().map(|c| if c.is_ascii() { c } else { '?' }).collect();
-    format!("# {}", ascii.replace('\n', "\n# "))
 }
 
 fn heading(result: &RunResult, points: &[Point], is_grid: bool) -> Vec<String> {
@@ -77,6 +80,7 @@ fn heading(result: &RunResult, points: &[Point], is_grid: bool) -> Vec<String> {
     ));
 
     let checked: u64 = points.iter().map(|point| point.validation.checked).sum();
+    let launches = points.iter().map(|point| point.by_launch.len()).min().unwrap_or(0);
     let algorithms = points.iter().filter_map(|point| point.figures.algorithm.clone()).unique();
     let method = algorithms.chain(
         [
@@ -85,6 +89,7 @@ fn heading(result: &RunResult, points: &[Point], is_grid: bool) -> Vec<String> {
             case.rma_window.zip(case.sync).map(|(window, sync)| format!("{window}, {sync}")),
             case.fabric.completion.map(|level| format!("{level} completion")),
             case.barrier.map(|barrier| format!("barrier between calls: {barrier}")),
+            (launches > 1).then(|| format!("{launches} launches, which give the intervals")),
             Some(format!("validate {}: {checked} messages checked", case.validate)),
             (points.iter().any(|point| point.figures.converged == Some(false)))
                 .then(|| format!("~ is wider than {}", percent_text(case.precision))),
@@ -115,6 +120,22 @@ fn rows(points: &[&Point], is_grid: bool) -> Vec<String> {
         rows.push(cells.map(|cell| cell.unwrap_or(UNKNOWN.into())).collect());
     }
     aligned(&rows, |column| column > 0)
+}
+
+/// The slowest sweep of a soak, against its point's typical time.
+fn slump(points: &[Point]) -> Option<String> {
+    let moments = points.iter().flat_map(|point| {
+        let typical = point.figures.time_ns.as_ref().map(|times| times.typical);
+        let moments = point.series.moments().iter();
+        moments.filter_map(move |moment| Some((moment.worst_ns / typical?, point, moment.at_s)))
+    });
+    let (ratio, point, at_s) = moments.max_by(|a, b| a.0.total_cmp(&b.0))?;
+    let sweeps: u64 = point.series.moments().iter().map(|moment| moment.sweeps).sum();
+    Some(format!(
+        "{sweeps} sweeps; the slowest took {} times the typical time, at {}, {at_s:.0} s into the run",
+        three_digits(ratio),
+        size_text(point.size)
+    ))
 }
 
 fn reason(point: &Point) -> &str {

@@ -5,7 +5,9 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use super::admission::{Hosts, beyond_backend};
+use super::passes::Pass;
 use super::ranks::Ranks;
+use super::recorder::Recorder;
 use super::{Run, Trouble, startup, warnings};
 use crate::console::launch::placement::{Place, place};
 use crate::console::launch::{Recipe, command_line, recipe};
@@ -26,9 +28,10 @@ pub async fn run(
     run: &Run<'_>,
     key: &LaunchKey,
     cases: &[usize],
+    pass: Pass,
 ) -> Result<(), (Trouble, Vec<String>)> {
     let early = |kind| move |error| (Trouble::failed(kind, format!("{error:#}")), Vec::new());
-    let settings = &run.plan.launch;
+    let settings = run.plan.settings(key);
     let recipe =
         recipe(settings, key, &run.site.borrow()).map_err(early(FailureKind::Unavailable))?;
     run.emit(Event::Launching { backend: key.backend, ranks: key.ranks });
@@ -38,11 +41,19 @@ pub async fn run(
         .map_err(early(FailureKind::Launch))?;
 
     let index = run.result().launches.len();
-    let mut session = Session { run, key, recipe: &recipe, ranks, index };
+    let mut session = Session {
+        run,
+        key,
+        recipe: &recipe,
+        ranks,
+        index,
+        recorder: Recorder::new(run, index, pass),
+    };
     let outcome = session.work(cases).await;
     for (rank, message) in session.ranks.take_late() {
         session.record(rank, message);
     }
+    session.recorder.flush();
     let output = session.ranks.end().await;
     if run.result().launches.len() > index {
         run.emit(Event::LaunchEnded { launch: index, output: output.clone() });
@@ -57,6 +68,7 @@ struct Session<'a> {
     ranks: Ranks<'a>,
     /// Its place in the result's launches.
     index: usize,
+    recorder: Recorder<'a>,
 }
 
 impl Session<'_> {
@@ -82,12 +94,13 @@ impl Session<'_> {
         let Ready { fabric, env, clock, .. } = ready[0].clone();
         let launch = Launch {
             backend: self.key.backend,
+            variant: self.key.variant.clone(),
             fabric,
             launcher: self.recipe.launcher.into(),
             command: self.recipe.invocations[0].words.clone(),
             slurm_job: self.run.site.borrow().job.as_ref().map(|job| job.id.clone()),
             env,
-            clock,
+            clock: Some(clock),
             ranks: ready.iter().map(|ready| ready.rank.clone()).collect(),
             oversubscribed,
             output: Vec::new(),
@@ -98,11 +111,14 @@ impl Session<'_> {
             .for_each(|warning| self.run.warn(warning));
 
         let hosts = Hosts::new(&ready, self.key.threads);
-        for case in cases {
-            if self.run.plan.cases[*case].case.benchmark.pattern == Pattern::Startup {
-                startup::report(self.run, *case, self.index, &self.ranks.joined_after, &ready);
+        while self.recorder.begin_sweep(cases) {
+            for case in cases {
+                if self.run.plan.cases[*case].case.benchmark.pattern == Pattern::Startup {
+                    let figures = startup::figures(&self.ranks.joined_after, &ready);
+                    self.recorder.measured_once(*case, figures);
+                }
+                self.run_case(*case, &launch, &hosts).await?;
             }
-            self.run_case(*case, &launch, &hosts).await?;
         }
         if let Some(trouble) = self.ranks.finish().await {
             self.run.warn(format!("after the last point, {trouble}"));
@@ -119,7 +135,7 @@ impl Session<'_> {
             )
         })?;
         doubt.into_iter().for_each(|warning| self.run.warn(warning));
-        place(hellos, self.key.threads, &self.run.plan.launch)
+        place(hellos, self.key.threads, self.run.plan.settings(self.key))
     }
 
     /// A library that does not start is most often one that its launcher does not fit.
@@ -134,8 +150,8 @@ impl Session<'_> {
     }
 
     fn send_setups(&self, hellos: &[Hello], places: Vec<Place>, oversubscribed: bool) {
-        let LaunchKey { backend, ref provider, ranks, threads, ref fabric, needs } = *self.key;
-        let settings = &self.run.plan.launch;
+        let LaunchKey { backend, ref provider, ranks, threads, ref fabric, needs, .. } = *self.key;
+        let settings = self.run.plan.settings(self.key);
         // Two hosts that were set up by hand may well have the same name.
         let one_host = hellos
             .iter()
@@ -198,7 +214,9 @@ impl Session<'_> {
         case.provider = case.provider.or(chosen.map(String::from));
         let (points, provider) = (run.cases[index].clone(), case.provider.clone());
         let endpoint = launch.fabric.endpoint;
-        run.emit(Event::CaseStarted { points, launch: self.index, provider, endpoint });
+        if self.recorder.is_first_sweep() {
+            run.emit(Event::CaseStarted { points, launch: self.index, provider, endpoint });
+        }
 
         let (mut points, mut too_large) = (Vec::new(), Vec::new());
         for (id, size) in run.open_points(index) {
@@ -224,20 +242,15 @@ impl Session<'_> {
                 }
             }
         }
-        run.end_case(index);
+        self.recorder.flush();
+        run.leave_case(index);
         Ok(())
     }
 
-    fn record(&self, rank: Rank, message: Up) {
+    fn record(&mut self, rank: Rank, message: Up) {
         match message {
             Up::Measured { point, figures, checked, last } => {
-                self.run.emit(Event::Measured {
-                    point,
-                    launch: self.index,
-                    figures,
-                    checked,
-                    last,
-                });
+                self.recorder.measured(point, figures, checked, last);
             }
             Up::Skipped { point, reason } => {
                 self.run.emit(Event::Dropped { point, status: PointStatus::Skipped, reason });

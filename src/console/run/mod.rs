@@ -5,29 +5,36 @@ mod gates;
 mod hub;
 mod launch;
 mod links;
+mod passes;
 mod ranks;
+mod recorder;
 pub mod relay;
 mod startup;
 pub mod stop;
+mod tally;
 mod warnings;
 mod watchdog;
 
-use std::cell::{Ref, RefCell};
+use std::cell::{Cell, Ref, RefCell};
+use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::mpsc::Sender;
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
 
 use tokio::task::LocalSet;
 
+use self::passes::Pass;
 use self::stop::Stop;
+use self::tally::Tally;
+use super::compare::gate::{self, Baseline};
+use super::compare::variants;
 use super::launch::Site;
 use super::launch::allocation::{self, Allocation};
 use super::profile::plan::{LaunchKey, Plan};
-use crate::model::VERSION;
 use crate::model::event::Event;
 use crate::model::fault::Fault;
 use crate::model::inject::Injection;
-use crate::model::result::{FORMAT, Failure, FailureKind, PointStatus, RunResult, RunStatus};
+use crate::model::result::{Failure, FailureKind, PointStatus, RunResult, RunStatus};
 use crate::model::units::size_text;
 
 /// After a point takes its ranks down, a new launch goes on with the rest, until this many in a
@@ -44,6 +51,9 @@ pub struct Options {
     pub seed: u64,
     /// As typed, and as read.
     pub injection: Option<(String, Injection)>,
+    pub baseline: Option<Baseline>,
+    /// How long to go on measuring.
+    pub soak: Option<Duration>,
 }
 
 type Emit<'a> = &'a dyn Fn(Event);
@@ -68,19 +78,8 @@ impl Trouble {
 
 /// The result before anything has run.
 pub fn planned(plan: &Plan, options: &Options) -> RunResult {
-    RunResult {
-        format: FORMAT,
-        version: VERSION.into(),
-        started: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
-        seed: options.seed,
-        status: RunStatus::Running,
-        name: plan.name.clone(),
-        profile: plan.resolved(),
-        launches: Vec::new(),
-        points: plan.points(),
-        warnings: Vec::new(),
-        failures: Vec::new(),
-    }
+    let result = RunResult::new(plan.name.clone(), SystemTime::now(), plan.points());
+    RunResult { seed: options.seed, profile: plan.resolved(), ..result }
 }
 
 /// Runs the plan, and sends each event to every reader. The last is always `Finished`.
@@ -93,15 +92,28 @@ pub fn supervise(
 ) {
     let cases = planned.cases();
     let ended = RefCell::new(vec![false; cases.len()]);
-    let (site, result) = (RefCell::new(Site::current()), RefCell::new(planned));
-    let run = Run { plan, options, stop, readers, cases, ended, site, result };
+    let run = Run {
+        plan,
+        options,
+        stop,
+        readers,
+        cases,
+        ended,
+        due: RefCell::default(),
+        done: Cell::new(0),
+        tallies: RefCell::new(vec![Tally::default(); planned.points.len()]),
+        started: Cell::new(Instant::now()),
+        site: RefCell::new(Site::current()),
+        result: RefCell::new(planned),
+    };
     plan.warnings.iter().for_each(|warning| run.warn(warning.clone()));
     if let Some((typed, _)) = &options.injection {
         run.warn(format!(
             "--inject {typed} harms messages on purpose: this is no measure of the fabric"
         ));
     }
-    if plan.launch.connect.is_some() && !plan.launch.env.is_empty() {
+    let mut settings = plan.variants.iter().map(|variant| &variant.launch).chain([&plan.launch]);
+    if settings.any(|settings| settings.connect.is_some() && !settings.env.is_empty()) {
         run.warn("`env` is set on this host only: start `fabscope serve` with the same".into());
     }
     let cut_short = match crate::net::runtime() {
@@ -119,6 +131,13 @@ struct Run<'a> {
     /// The points of each case.
     cases: Vec<Range<usize>>,
     ended: RefCell<Vec<bool>>,
+    /// The points that the pass under way has yet to measure.
+    due: RefCell<HashSet<usize>>,
+    /// How often a pass has got a point to its end.
+    done: Cell<u64>,
+    tallies: RefCell<Vec<Tally>>,
+    /// When the run had its hosts.
+    started: Cell<Instant>,
     site: RefCell<Site>,
     result: RefCell<RunResult>,
 }
@@ -136,6 +155,7 @@ impl Run<'_> {
                 () = self.stop.requested(1) => return Err(Trouble::Interrupted),
             };
             self.site.borrow_mut().job = Some(job);
+            self.started.set(Instant::now());
             self.launch_all().await
         };
         let outcome = outcome.await;
@@ -148,39 +168,36 @@ impl Run<'_> {
             if let Some(reason) = admission::missing_memory(&planned.case) {
                 self.unavailable(&[index], reason);
             }
-            for (point, size) in self.open_points(index) {
+            for point in self.unfinished(index) {
+                let size = self.result().points[point].size;
                 if let Some(reason) = planned.case.refusal(size) {
                     self.emit(Event::Dropped { point, status: PointStatus::Skipped, reason });
                 }
             }
         }
-        for (key, cases) in self.plan.launches() {
-            self.launch_until_done(&key, cases).await?;
-        }
-        Ok(())
+        self.make_passes().await
     }
 
     async fn launch_until_done(
         &self,
         key: &LaunchKey,
         mut cases: Vec<usize>,
+        pass: Pass,
     ) -> Result<(), Trouble> {
         let mut reason = "too many launches in a row went down without finishing a point".into();
-        let measured =
-            || self.result().points.iter().filter(|point| point.status == PointStatus::Ok).count();
         let mut fruitless = 0;
         while fruitless < MAX_FRUITLESS {
-            let measured_before = measured();
+            let done_before = self.done.get();
             cases
                 .extract_if(.., |case| self.open_points(*case).is_empty())
-                .for_each(|case| self.end_case(case));
+                .for_each(|case| self.leave_case(case));
             if cases.is_empty() {
                 return Ok(());
             }
             if self.stop.is_requested() {
                 return Err(Trouble::Interrupted);
             }
-            let Err((trouble, output)) = launch::run(self, key, &cases).await else {
+            let Err((trouble, output)) = launch::run(self, key, &cases, pass).await else {
                 return Ok(());
             };
             let (kind, point, message) = match trouble {
@@ -218,7 +235,7 @@ impl Run<'_> {
                 }
                 _ => self.report(kind, point, detail),
             }
-            if measured() > measured_before {
+            if self.done.get() > done_before {
                 fruitless = 0;
             } else if point.is_some() {
                 fruitless += if kind == FailureKind::Stall { STALL_WEIGHT } else { 1 };
@@ -234,7 +251,7 @@ impl Run<'_> {
 
     /// Fails the point that a launch ended in. False if that was not the point's doing.
     fn blame(&self, point: usize, kind: FailureKind, message: &str) -> bool {
-        let was_open = !self.result().points[point].is_finished();
+        let was_open = self.due.borrow_mut().remove(&point) && !self.is_dropped(point);
         match kind {
             FailureKind::WrongData => self.emit(Event::WrongData { point, fault: None }),
             FailureKind::RankLost => {}
@@ -254,6 +271,7 @@ impl Run<'_> {
             _ => "the run ended early",
         };
         (0..self.cases.len()).for_each(|case| self.drop_case(case, None, reason));
+        self.judge(cut_short.is_none());
         let skipped = self.result().points.iter().all(|point| point.status == PointStatus::Skipped);
         let status = match cut_short {
             Some(Trouble::Interrupted) => RunStatus::Interrupted,
@@ -271,12 +289,30 @@ impl Run<'_> {
                 );
                 RunStatus::Failed
             }
-            None if self.result().failures.iter().all(|f| f.kind == FailureKind::Requirement) => {
+            None if self.result().failures.iter().all(|failure| failure.kind.is_gate()) => {
                 RunStatus::Complete
             }
             None => RunStatus::Failed,
         };
         self.emit(Event::Finished(status));
+    }
+
+    /// Holds the variants against each other, and a run that `is_whole` against its baseline.
+    fn judge(&self, is_whole: bool) {
+        if let [first, _, ..] = &self.plan.variants[..] {
+            let best = variants::best(&self.result(), &first.name);
+            self.emit(Event::BestVariants(best));
+        }
+        let baseline = self.options.baseline.as_ref().filter(|_| is_whole);
+        let Some(comparison) = baseline.and_then(|baseline| baseline.verdicts(&self.result()))
+        else {
+            return;
+        };
+        let account = gate::account(&comparison);
+        self.emit(Event::Compared(Box::new(comparison)));
+        if let Some((point, detail)) = account {
+            self.report(FailureKind::Regression, point, detail);
+        }
     }
 
     fn result(&self) -> Ref<'_, RunResult> {
@@ -295,11 +331,34 @@ impl Run<'_> {
         }
     }
 
-    /// The place and size of each point of the case that is still to be measured.
+    fn unfinished(&self, case: usize) -> Vec<usize> {
+        self.cases[case].clone().filter(|id| !self.result().points[*id].is_finished()).collect()
+    }
+
+    fn is_dropped(&self, point: usize) -> bool {
+        matches!(self.result().points[point].status, PointStatus::Skipped | PointStatus::Failed)
+    }
+
+    fn set_due(&self, points: impl IntoIterator<Item = usize>) {
+        self.due.replace(points.into_iter().collect());
+    }
+
+    /// The place and size of each point of the case that this pass has yet to measure.
     fn open_points(&self, case: usize) -> Vec<(usize, u64)> {
-        let result = self.result();
-        let open = self.cases[case].clone().filter(|id| !result.points[*id].is_finished());
-        open.map(|id| (id, result.points[id].size)).collect()
+        let open = self.cases[case].clone().filter(|id| self.due.borrow().contains(id));
+        let open = open.filter(|id| !self.is_dropped(*id) && !self.has_ended(case));
+        open.map(|id| (id, self.result().points[id].size)).collect()
+    }
+
+    fn has_ended(&self, case: usize) -> bool {
+        self.ended.borrow()[case]
+    }
+
+    /// Ends a case that no later launch can come back to.
+    fn leave_case(&self, case: usize) {
+        if self.options.baseline.is_none() && self.unfinished(case).is_empty() {
+            self.end_case(case);
+        }
     }
 
     fn end_case(&self, case: usize) {
@@ -319,10 +378,10 @@ impl Run<'_> {
 
     /// Ends a case. Without a `status`, its open points stay partial or not run.
     fn drop_case(&self, case: usize, status: Option<PointStatus>, reason: &str) {
-        if self.ended.borrow()[case] {
+        if self.has_ended(case) {
             return;
         }
-        for (point, _) in self.open_points(case) {
+        for point in self.unfinished(case) {
             let status = status.unwrap_or(self.result().points[point].status);
             self.emit(Event::Dropped { point, status, reason: reason.into() });
         }
@@ -360,6 +419,7 @@ impl Run<'_> {
             FailureKind::Error => "a rank failed",
             FailureKind::Crash => "a rank crashed",
             FailureKind::Requirement => "a requirement is not met",
+            FailureKind::Regression => "the baseline gate failed",
             FailureKind::RankLost => "a rank was lost",
             FailureKind::Stall => "stalled",
         }

@@ -2,13 +2,11 @@
 
 use std::time::Duration;
 
-use super::Run;
-use crate::model::event::Event;
 use crate::model::protocol::Ready;
 use crate::model::result::{Figures, Phase, RankMean, RankTimes, Times};
 
 /// `joined_after` and `ready` are in rank order.
-pub fn report(run: &Run, case: usize, launch: usize, joined_after: &[Duration], ready: &[Ready]) {
+pub fn figures(joined_after: &[Duration], ready: &[Ready]) -> Figures {
     let nanoseconds = |time: Duration| time.as_nanos() as f64;
     let mean = |total: Duration| nanoseconds(total) / ready.len() as f64;
     let launching = mean(joined_after.iter().sum());
@@ -18,27 +16,18 @@ pub fn report(run: &Run, case: usize, launch: usize, joined_after: &[Duration], 
     });
     let by_rank = RankTimes::new(means.collect(), None).expect("a launch has ranks");
     let time = by_rank.slowest.mean_ns;
-    let figures = Box::new(Figures {
+    Figures {
         iterations: Some(1),
         time_ns: Some(Times {
             typical: time,
             mean: time,
-            min: time,
-            max: time,
+            min: Some(time),
+            max: Some(time),
             ..Times::default()
         }),
         rank_mean_ns: Some(launching + initialising),
         by_rank: Some(by_rank.into()),
         phases_ns: Some([(Phase::Launch, launching), (Phase::Init, initialising)].into()),
         ..Figures::default()
-    });
-    for (point, _) in run.open_points(case) {
-        run.emit(Event::Measured {
-            point,
-            launch,
-            figures: figures.clone(),
-            checked: 0,
-            last: true,
-        });
     }
 }

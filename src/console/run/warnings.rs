@@ -57,6 +57,7 @@ mod tests {
             Ready { rank: rank("a"), rdma_devices: vec!["mlx5_0".into()], ..Ready::default() };
         let launch = Launch {
             backend: Backend::Mpi,
+            variant: None,
             fabric: Fabric {
                 library: "MPICH".into(),
                 transport: transport.into(),

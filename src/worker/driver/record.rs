@@ -9,8 +9,9 @@ use crate::model::Member;
 use crate::model::case::Case;
 use crate::model::catalogue::{Form, Pattern, Peers};
 use crate::model::result::{Figures, IntervalFrom, Phase, RankMean, RankTimes, Times, reach};
-use crate::stats::batch_means::{BatchMeans, Estimate};
+use crate::stats::batch_means::BatchMeans;
 use crate::stats::histogram::TimeHistogram;
+use crate::stats::intervals::Estimate;
 
 /// Thousands of points times thousands of ranks would swamp the result.
 const RANK_MEANS_KEPT: usize = 64;
@@ -137,12 +138,12 @@ impl Record {
             typical: typical.value,
             ci95: typical.ci95,
             mean: self.means.mean()?.value,
-            min,
+            min: Some(min),
             p50: percentile(0.5),
             p90: percentile(0.9),
             p99: percentile(0.99),
             p999: percentile(0.999),
-            max,
+            max: Some(max),
         })
     }
 

@@ -30,19 +30,7 @@ pub fn plan_of(cases: Vec<(Case, Vec<u64>)>) -> RunResult {
     let points = cases.into_iter().enumerate().flat_map(|(index, (case, sizes))| {
         sizes.into_iter().map(move |size| Point::planned(case.clone(), index, size))
     });
-    RunResult {
-        format: FORMAT,
-        version: String::new(),
-        started: String::new(),
-        seed: 7,
-        status: RunStatus::Running,
-        name: "quick".into(),
-        profile: Default::default(),
-        launches: Vec::new(),
-        points: points.collect(),
-        warnings: Vec::new(),
-        failures: Vec::new(),
-    }
+    RunResult { seed: 7, ..RunResult::new("quick".into(), std::time::UNIX_EPOCH, points.collect()) }
 }
 
 pub fn plan() -> RunResult {
@@ -66,6 +54,7 @@ pub fn launched(backend: Backend, library: &str, host: &str, pinned: bool) -> Ev
     };
     Event::Launched(Box::new(Launch {
         backend,
+        variant: None,
         fabric: Fabric { library: library.into(), transport: "shm".into(), ..Default::default() },
         launcher: "local".into(),
         command: Vec::new(),
@@ -103,7 +92,7 @@ fn figures(point: &Point, typical_ns: f64, last: bool) -> Figures {
             p50: histogram.percentile(0.5),
             p99: histogram.percentile(0.99),
             p999: histogram.percentile(0.999),
-            max: sample_ns(samples - 1),
+            max: Some(sample_ns(samples - 1)),
             ..Default::default()
         }),
         converged: Some(last && !noisy),
@@ -121,7 +110,7 @@ pub fn measured(plan: &RunResult, at: usize, checked: u64, last: bool) -> Event 
     let window = f64::from(point.case.window.unwrap_or(1));
     let typical_ns = (overhead_ns + point.size as f64 / 17.0) * window;
     let figures = Box::new(figures(point, typical_ns, last));
-    Event::Measured { point: at, launch: 0, figures, checked, last }
+    Event::Measured { point: at, by_launch: LaunchFigure::of(0, &figures), figures, checked, last }
 }
 
 pub fn dropped(point: usize, status: PointStatus, reason: &str) -> Event {

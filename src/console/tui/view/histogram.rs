@@ -68,7 +68,7 @@ fn draw_markers(
     buffer: &mut Buffer,
 ) {
     let figures =
-        [("p50", times.p50), ("p99", times.p99), ("p99.9", times.p999), ("max", Some(times.max))];
+        [("p50", times.p50), ("p99", times.p99), ("p99.9", times.p999), ("max", times.max)];
     let mut labels = Vec::new();
     let mut free = pane.x + 1;
     for (name, ns) in figures.into_iter().filter_map(|(name, ns)| Some((name, ns?))) {

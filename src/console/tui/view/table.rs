@@ -82,7 +82,7 @@ impl Column {
             P50 => (times.and_then(|times| times.p50), 1e3),
             P99 => (times.and_then(|times| times.p99), 1e3),
             P999 => (times.and_then(|times| times.p999), 1e3),
-            Max => (times.map(|times| times.max), 1e3),
+            Max => (times.and_then(|times| times.max), 1e3),
         };
         value.map_or(Span::styled(look.unknown(), FAINT), |v| three_digits(v / scale).into())
     }

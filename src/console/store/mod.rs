@@ -1,5 +1,7 @@
 //! The saved result. The file is whole at every moment, and at most a second or so behind.
 
+mod open;
+
 use std::fs::Permissions;
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -10,6 +12,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use etcetera::BaseStrategy;
 
+pub use self::open::open;
 use crate::model::event::Event;
 use crate::model::result::{RunResult, RunStatus};
 
@@ -91,8 +94,8 @@ impl Store {
     }
 }
 
-pub fn json(result: &RunResult) -> String {
-    serde_json::to_string_pretty(result).expect("a result is plain data") + "\n"
+pub fn json(value: &impl serde::Serialize) -> String {
+    serde_json::to_string_pretty(value).expect("it is plain data") + "\n"
 }
 
 fn is_full(error: &io::Error) -> bool {

@@ -1,0 +1,147 @@
+//! What differs between the setups of two results: the leads to a change.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use serde_json::Value;
+
+use super::pairing::{Pair, Partner, keys_of};
+use crate::model::comparison::Difference;
+use crate::model::result::{Point, RunResult};
+use crate::model::setup::{IMPORTED, Launch, RankInfo};
+
+/// Of a long list, such as the hosts of a large run.
+const ITEMS_SHOWN: usize = 6;
+/// Launch keys whose effect no rank reports.
+const UNSEEN_KEYS: [&str; 3] = ["args", "program", "mpi_worker"];
+
+/// The values that each thing had, over the launches of a point.
+type Facts = BTreeMap<String, Vec<String>>;
+
+pub fn between(base: &RunResult, new: &RunResult, pairs: &[Pair]) -> Vec<Difference> {
+    let points = pairs.iter().filter_map(|pair| match pair.partner {
+        Partner::Like(place) => Some([&base.points[pair.base], &new.points[place]]),
+        _ => None,
+    });
+    let measured =
+        points.filter(|both| both.iter().all(|point| !point.by_launch.is_empty())).collect_vec();
+    let of = |both: &[&Point; 2]| both.map(|point| point.case.path()).iter().dedup().join(" to ");
+    let by_launch = measured.iter().unique_by(|both| both.map(|point| point.by_launch[0].launch));
+    let setups = by_launch.flat_map(|both| {
+        let imported = super::is_imported(base, both[0]) || super::is_imported(new, both[1]);
+        unequal(setup(base, both[0]), setup(new, both[1]), &of(both), imported)
+    });
+    let by_case = measured.iter().unique_by(|both| both.map(|point| point.case_index));
+    let keys = by_case.filter(|[before, after]| before.case != after.case).flat_map(|both| {
+        let [before, after] = both.map(|point| {
+            keys_of(&point.case).into_iter().map(|(name, value)| (name, vec![value])).collect()
+        });
+        let unlike = both[0].case.backend != both[1].case.backend;
+        let imported = super::is_imported(base, both[0]) || super::is_imported(new, both[1]);
+        let method = |difference: &Difference| {
+            ["precision", "time_limit_ns"].contains(&difference.what.as_str())
+        };
+        unequal(before, after, &of(both), unlike || imported)
+            .into_iter()
+            .filter(move |d| !imported || !method(d))
+    });
+    setups.chain(keys).unique().collect()
+}
+
+/// With `partly_known`, what only one side tells is no difference.
+fn unequal(mut base: Facts, mut new: Facts, of: &str, partly_known: bool) -> Vec<Difference> {
+    let names = base.keys().chain(new.keys()).cloned().unique().collect_vec();
+    // Variables come last: they are in capitals.
+    let names = names.into_iter().sorted_by_key(|name| name.starts_with(char::is_uppercase));
+    let difference = |what: String| {
+        let (base, new) = (base.remove(&what), new.remove(&what));
+        // An older result lacks some facts, but a variable that is absent was not set.
+        let is_setting =
+            !partly_known && (what.starts_with(char::is_uppercase) || what.contains('.'));
+        let [mine, theirs] = [&base, &new].map(|values| values.as_deref().unwrap_or_default());
+        let [base, new] = [(mine, theirs), (theirs, mine)].map(|(own, other)| shown(own, other));
+        let differs = mine != theirs && (is_setting || base.is_some() && new.is_some());
+        differs.then(|| Difference { what, of: of.into(), base, new })
+    };
+    names.filter_map(difference).collect()
+}
+
+/// Of a long list, the items that the other side lacks come first.
+fn shown(own: &[String], other: &[String]) -> Option<String> {
+    if own.len() <= ITEMS_SHOWN {
+        return (!own.is_empty()).then(|| own.join(", "));
+    }
+    let first = own.iter().sorted_by_key(|item| other.binary_search(item).is_ok());
+    Some(format!("{} and {} more", first.take(ITEMS_SHOWN).join(", "), own.len() - ITEMS_SHOWN))
+}
+
+fn setup(result: &RunResult, point: &Point) -> Facts {
+    let launches = point.by_launch.iter().map(|figure| &result.launches[figure.launch]);
+    let mut facts = Facts::new();
+    for (name, value) in launches.flat_map(|launch| launch_facts(result, launch)) {
+        facts.entry(name).or_default().push(value);
+    }
+    for values in facts.values_mut() {
+        values.sort();
+        values.dedup();
+    }
+    facts
+}
+
+fn launch_facts(result: &RunResult, launch: &Launch) -> Vec<(String, String)> {
+    let Launch { fabric, ranks, .. } = launch;
+    let is_own = launch.launcher != IMPORTED;
+    let single = [
+        ("library", Some(fabric.library.clone()).filter(|library| !library.is_empty())),
+        ("transport", is_own.then(|| fabric.transport.clone())),
+        ("provider", fabric.provider.clone()),
+        ("domain", fabric.domain.clone()),
+        ("thread level", fabric.thread_level.clone()),
+        ("launcher", Some(launch.launcher.clone())),
+        ("clock", launch.clock.as_ref().map(|clock| clock.source.clone())),
+        ("oversubscribed", is_own.then(|| launch.oversubscribed.to_string())),
+        ("fabscope", is_own.then(|| result.version.clone())),
+    ];
+    let facts = single.into_iter().chain(ranks.iter().flat_map(|rank| rank_facts(rank, is_own)));
+    let facts = facts.filter_map(|(name, value)| Some((name.to_string(), value?)));
+    facts.chain(launch.env.clone()).chain(settings(&result.profile, launch)).collect()
+}
+
+fn rank_facts(rank: &RankInfo, is_own: bool) -> [(&'static str, Option<String>); 6] {
+    let binding = match rank.pinned {
+        true => format!("cpu {}", rank.cpus.iter().join("+")),
+        false => "unpinned".into(),
+    };
+    let nic = rank.nic.as_ref();
+    [
+        ("hosts", Some(rank.host.clone())),
+        ("binding", is_own.then_some(binding)),
+        ("kernel", rank.kernel.clone()),
+        ("nic", nic.map(|nic| nic.name.clone())),
+        ("nic firmware", nic.and_then(|nic| nic.firmware.clone())),
+        (
+            "link speed",
+            nic.and_then(|nic| nic.link_bits_per_s)
+                .map(|bits| format!("{} Gbit/s", bits as f64 / 1e9)),
+        ),
+    ]
+}
+
+/// What the profile set for the launch, and its ranks do not report.
+fn settings(profile: &Value, launch: &Launch) -> BTreeMap<String, String> {
+    let variants = profile["variant"].as_array().into_iter().flatten();
+    let variant = variants.filter(|variant| variant["name"].as_str() == launch.variant.as_deref());
+    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+    let mut settings = BTreeMap::new();
+    for table in [&profile["launch"]].into_iter().chain(variant) {
+        let keys = UNSEEN_KEYS
+            .iter()
+            .filter_map(|key| Some((format!("launch.{key}"), text(table.get(key)?))));
+        let env = table["env"].as_object().into_iter().flatten();
+        let env = env.filter(|(name, _)| !launch.env.contains_key(*name));
+        settings.extend(
+            keys.chain(env.map(|(name, value)| (format!("launch.env.{name}"), text(value)))),
+        );
+    }
+    settings
+}

@@ -1,0 +1,195 @@
+//! Which point of the new side measures the same thing as each point of the base.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::rc::Rc;
+
+use itertools::Itertools;
+use serde_json::Value;
+
+use super::is_imported;
+use crate::model::case::{Case, Validate};
+use crate::model::result::{PointStatus, RunResult};
+
+/// These say how long a point is measured, and not what is.
+const METHOD_KEYS: [&str; 5] =
+    ["precision", "time_limit_ns", "fixed_iterations", "warmup", "validate"];
+/// These choose how the same work is done, which is what users change in order to compare.
+const PATH_KEYS: [&str; 12] = [
+    "backend",
+    "provider",
+    "variant",
+    "endpoint",
+    "tagged",
+    "inject_size",
+    "prefix",
+    "cq_data",
+    "cq_format",
+    "counters",
+    "wait",
+    "collectives",
+];
+/// Each backend has its own default for these.
+const BACKENDS_OWN_KEYS: [&str; 2] = ["barrier", "buffers"];
+/// Bounds the search among leftovers, which compares each with each.
+const CANDIDATES: usize = 64;
+
+pub struct Pair {
+    pub base: usize,
+    pub partner: Partner,
+}
+
+pub enum Partner {
+    Like(usize),
+    /// The nearest point measures something else. The text says what.
+    Unlike(String),
+    None,
+}
+
+/// Every key of a case that has a value, as text. All but the method and path keys define the work.
+pub fn keys_of(case: &Case) -> Vec<(String, String)> {
+    let Ok(Value::Object(keys)) = serde_json::to_value(case) else {
+        unreachable!("a case is a table")
+    };
+    let text = |value: Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+    let keys = keys.into_iter().filter(|(_, value)| !value.is_null());
+    // Its buffers differ, and so do its caches.
+    let checks = ("checking of every message".into(), (case.validate == Validate::All).to_string());
+    keys.map(|(name, value)| (name, text(value))).chain([checks]).collect()
+}
+
+struct Identity {
+    keys: Vec<(String, String)>,
+    /// From the strictest to the loosest: all keys, all but the method, and the work on its backend.
+    names: [String; 3],
+    imported: bool,
+}
+
+impl Identity {
+    fn new(case: &Case, imported: bool) -> Identity {
+        let keys = keys_of(case);
+        let without = |left_out: &[&str]| {
+            let kept = keys
+                .iter()
+                .filter(|(name, _)| name == "backend" || !left_out.contains(&name.as_str()));
+            kept.flat_map(|(name, value)| [name, "=", value, "\n"]).collect()
+        };
+        let names = [
+            without(&[]),
+            without(&METHOD_KEYS),
+            without(&[&METHOD_KEYS[..], &PATH_KEYS].concat()),
+        ];
+        Identity { keys, names, imported }
+    }
+
+    fn get(&self, key: &str) -> Option<&str> {
+        self.keys.iter().find(|(name, _)| name == key).map(|(_, value)| value.as_str())
+    }
+
+    /// How the other's work differs from this one's.
+    fn conflicts(&self, other: &Identity, across_backends: bool) -> Vec<String> {
+        let names = self.keys.iter().chain(&other.keys).map(|(name, _)| name.as_str()).unique();
+        let conflict = |name: &str| match (name, self.get(name), other.get(name)) {
+            (_, mine, theirs) if mine == theirs => None,
+            ("backend", Some(mine), Some(theirs)) if !across_backends => Some(format!(
+                "backend {mine} against {theirs} (to compare them, give --backends {mine},{theirs})"
+            )),
+            _ if METHOD_KEYS.contains(&name) || PATH_KEYS.contains(&name) => None,
+            _ if across_backends && BACKENDS_OWN_KEYS.contains(&name) => None,
+            // Another tool does not tell every key, and another backend does not take every one.
+            (_, None, _) if self.imported => None,
+            (_, _, None) if other.imported => None,
+            (_, None, _) | (_, _, None)
+                if across_backends && !["layout", "datatype"].contains(&name) =>
+            {
+                None
+            }
+            (_, mine, theirs) => Some(format!(
+                "{name} {} against {}",
+                mine.unwrap_or("none"),
+                theirs.unwrap_or("none")
+            )),
+        };
+        names.filter_map(conflict).collect()
+    }
+}
+
+struct Entry {
+    place: usize,
+    size: u64,
+    identity: Rc<Identity>,
+    skipped: bool,
+}
+
+fn entries((result, places): (&RunResult, Vec<usize>)) -> Vec<Entry> {
+    let by_case = places.chunk_by(|a, b| result.points[*a].case == result.points[*b].case);
+    let of_case = by_case.flat_map(|places| {
+        let imported = places.iter().any(|place| is_imported(result, &result.points[*place]));
+        let identity = Rc::new(Identity::new(&result.points[places[0]].case, imported));
+        places.iter().map(move |&place| {
+            let point = &result.points[place];
+            let skipped = point.status == PointStatus::Skipped;
+            Entry { place, size: point.size, identity: identity.clone(), skipped }
+        })
+    });
+    of_case.collect()
+}
+
+/// Each side is a result and the places of its points that take part. Also gives how many points
+/// only the new side has.
+pub fn pair(sides: [(&RunResult, Vec<usize>); 2], across_backends: bool) -> (Vec<Pair>, usize) {
+    let [mut base, new] = sides.map(entries);
+    base.retain(|entry| !entry.skipped);
+    let mut partners: Vec<Option<usize>> = vec![None; base.len()];
+    let mut is_taken = vec![false; new.len()];
+    for strictness in 0..3 {
+        let mut free: HashMap<(&str, u64), VecDeque<usize>> = HashMap::new();
+        for (nth, entry) in new.iter().enumerate().filter(|(nth, _)| !is_taken[*nth]) {
+            free.entry((&entry.identity.names[strictness], entry.size)).or_default().push_back(nth);
+        }
+        for (entry, partner) in
+            base.iter().zip(&mut partners).filter(|(_, partner)| partner.is_none())
+        {
+            let alike = free.get_mut(&(entry.identity.names[strictness].as_str(), entry.size));
+            *partner = alike.and_then(VecDeque::pop_front);
+            partner.iter().for_each(|nth| is_taken[*nth] = true);
+        }
+    }
+
+    let benchmark = |entry: &Entry| entry.identity.get("benchmark").map(String::from);
+    let in_base: HashSet<_> = base.iter().map(benchmark).collect();
+    // A benchmark that the base lacks altogether may be what the user took for one that it has.
+    let shelf = |entry: &Entry| {
+        (benchmark(entry).filter(|_| in_base.contains(&benchmark(entry))), entry.size)
+    };
+    let leftovers = new.iter().enumerate().filter(|(nth, entry)| !is_taken[*nth] && !entry.skipped);
+    let mut leftovers = leftovers.map(|(_, entry)| (shelf(entry), entry)).into_group_map();
+    let mut find = |entry: &Entry| {
+        let own = shelf(entry);
+        let shelf = if leftovers.get(&own).is_some_and(|shelf| !shelf.is_empty()) {
+            own
+        } else {
+            (None, entry.size)
+        };
+        let shelf = leftovers.get_mut(&shelf)?;
+        let conflicts = shelf
+            .iter()
+            .take(CANDIDATES)
+            .map(|other| entry.identity.conflicts(&other.identity, across_backends));
+        let (nth, conflicts) =
+            conflicts.enumerate().min_by_key(|(_, conflicts)| conflicts.len())?;
+        Some(match conflicts.first() {
+            None => Partner::Like(shelf.remove(nth).place),
+            // Other benchmarks differ in many keys besides.
+            Some(first) if first.starts_with("benchmark") => Partner::Unlike(first.clone()),
+            Some(_) => Partner::Unlike(conflicts.join(", ")),
+        })
+    };
+    let pairs = base.iter().zip(partners).map(|(entry, partner)| Pair {
+        base: entry.place,
+        partner: match partner {
+            Some(nth) => Partner::Like(new[nth].place),
+            None => find(entry).unwrap_or(Partner::None),
+        },
+    });
+    (pairs.collect(), leftovers.values().map(Vec::len).sum())
+}

@@ -1,0 +1,84 @@
+//! The best variant for each range of sizes.
+
+use itertools::Itertools;
+
+use super::each_launch;
+use crate::model::case::Case;
+use crate::model::comparison::{BestVariant, Change, DEFAULT_MARGIN, Verdict};
+use crate::model::result::{Point, RunResult};
+use crate::stats::change::{gross_factor, judge};
+use crate::stats::intervals::hull;
+
+/// What holds at one size.
+struct Choice<'a> {
+    size: u64,
+    best: &'a str,
+    verdict: Verdict,
+    rival: &'a str,
+    change: Change,
+}
+
+/// `first` names the variant that the others must beat.
+pub fn best(result: &RunResult, first: &str) -> Vec<BestVariant> {
+    // A variant may choose these for itself.
+    let shared = |case: &Case| {
+        let mut case = Case { variant: None, ..case.clone() };
+        case.fabric.endpoint = None;
+        case
+    };
+    let asked = |point: &Point| {
+        let mut keys =
+            result.profile["case"][point.case_index].as_object().cloned().unwrap_or_default();
+        keys.retain(|name, _| !["variant", "sizes"].contains(&name.as_str()));
+        serde_json::Value::Object(keys).to_string()
+    };
+    let cases = result.cases().into_iter().map(|points| &result.points[points]);
+    let groups = cases.into_group_map_by(|points| asked(&points[0])).into_values();
+    let mut all = Vec::new();
+    for group in groups.sorted_by_key(|group| group[0][0].case_index) {
+        let by_size = group.iter().copied().flatten().into_group_map_by(|point| point.size);
+        let choices = by_size.values().filter_map(|points| choose(points, first));
+        let choices = choices.sorted_by_key(|choice| choice.size).collect_vec();
+        let runs = choices.chunk_by(|a, b| (a.best, a.verdict) == (b.best, b.verdict));
+        all.extend(runs.filter_map(|run| {
+            let intervals: Option<Vec<_>> = run.iter().map(|choice| choice.change.ci95).collect();
+            Some(BestVariant {
+                case: shared(&group[0][0].case),
+                sizes: run.iter().map(|choice| choice.size).collect(),
+                best: run[0].best.into(),
+                verdict: run[0].verdict,
+                rivals: run.iter().map(|choice| choice.rival.into()).unique().collect(),
+                change: hull(run.iter().filter_map(|choice| choice.change.change))?,
+                ci95: intervals.and_then(|intervals| hull(intervals.concat())),
+            })
+        }));
+    }
+    all
+}
+
+fn choose<'a>(points: &[&'a Point], first: &'a str) -> Option<Choice<'a>> {
+    let times = |point: &Point| each_launch(point, |figure| Some(figure.typical_ns));
+    let base = points.iter().find(|point| point.case.variant.as_deref() == Some(first))?;
+    let against = |point: &&'a Point| {
+        let name = point.case.variant.as_deref().filter(|name| *name != first)?;
+        Some((name, judge(times(base), times(point), DEFAULT_MARGIN, gross_factor(base.size))?))
+    };
+    let others = points.iter().filter_map(against).collect_vec();
+    let has = |verdict| others.iter().any(|(_, change)| change.verdict == verdict);
+    let could_win = |change: &Change| {
+        change.verdict == Verdict::Unsure
+            && change.ci95.is_none_or(|[low, _]| low < -DEFAULT_MARGIN)
+    };
+    let verdict = match () {
+        () if has(Verdict::Faster) => Verdict::Faster,
+        () if others.iter().any(|(_, change)| could_win(change)) => Verdict::Unsure,
+        () if has(Verdict::Same) || has(Verdict::Unsure) => Verdict::Same,
+        () => Verdict::Slower,
+    };
+    let rivals =
+        others.iter().filter(|(_, change)| verdict != Verdict::Faster || change.verdict == verdict);
+    let &(rival, change) = rivals
+        .min_by(|a, b| a.1.new_ns.partial_cmp(&b.1.new_ns).unwrap_or(std::cmp::Ordering::Equal))?;
+    let best = if verdict == Verdict::Faster { rival } else { first };
+    Some(Choice { size: base.size, best, verdict, rival, change })
+}

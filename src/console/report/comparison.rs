@@ -1,0 +1,78 @@
+//! A comparison as a table: ASCII, one row per point, and every other line behind a `#`.
+
+use itertools::Itertools;
+
+use super::{aligned, comment};
+use crate::model::comparison::{Change, Comparison, PointChange, Verdict};
+use crate::model::units::{percent_text, sizes_text, three_digits};
+
+const TITLES: [&str; 10] = [
+    "# Size(B)",
+    "Base(us)",
+    "New(us)",
+    "Change",
+    "CI95",
+    "BaseP99(us)",
+    "NewP99(us)",
+    "P99Change",
+    "Tail",
+    "Verdict",
+];
+
+pub fn lines(comparison: &Comparison) -> Vec<String> {
+    let Comparison { base, new, margin, points, differences, .. } = comparison;
+    let title = format!(
+        "fabscope compare: {base} -> {new}; change of the typical time, margin {}",
+        percent_text(*margin)
+    );
+    let mut lines = vec![comment(&title), "#".into()];
+    lines.extend(points.chunk_by(|a, b| a.case == b.case).flat_map(block));
+    lines.extend(differences.iter().map(|difference| comment(&format!("differs: {difference}"))));
+    if differences.is_empty() && points.iter().any(|point| point.time.change.is_some()) {
+        lines.push(comment("nothing that was recorded differs between the setups"));
+    }
+    lines.push(comment(&comparison.summary()));
+    lines
+}
+
+fn block(points: &[PointChange]) -> Vec<String> {
+    let case = &points[0].case;
+    let launches =
+        points.iter().map(|point| point.time.launches).filter(|launches| launches[0] > 0).min();
+    let launches = launches.map(|[base, new]| format!("; launches: {base} -> {new}"));
+    let mut lines = vec![comment(&format!(
+        "{case}: {}{}",
+        case.benchmark.sample_meaning(),
+        launches.unwrap_or_default()
+    ))];
+    let rows = [TITLES.map(String::from).into()].into_iter().chain(points.iter().map(row));
+    lines.extend(aligned(&rows.collect_vec(), |column| column > 0));
+    for alike in points.chunk_by(|a, b| (a.time.verdict, &a.reason) == (b.time.verdict, &b.reason))
+    {
+        let sizes = sizes_text(&alike.iter().map(|point| point.size).collect_vec());
+        let verdict = alike[0].time.verdict;
+        lines.extend(
+            alike[0].reason.as_ref().map(|why| comment(&format!("{verdict} at {sizes}: {why}"))),
+        );
+    }
+    lines.push("#".into());
+    lines
+}
+
+fn row(point: &PointChange) -> Vec<String> {
+    let (time, tail) = (point.time, point.tail.unwrap_or(Change::absent(Verdict::Unsure)));
+    let micros = |nanoseconds: Option<f64>| Some(three_digits(nanoseconds? / 1000.0));
+    let cells = [
+        Some(point.size.to_string()),
+        micros(time.base_ns),
+        micros(time.new_ns),
+        time.text(),
+        time.interval_text(),
+        micros(tail.base_ns),
+        micros(tail.new_ns),
+        tail.text(),
+        tail.ci95.map(|_| tail.verdict.to_string()),
+        Some(time.verdict.word()),
+    ];
+    cells.map(|cell| cell.unwrap_or("-".into())).into()
+}

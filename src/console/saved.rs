@@ -1,0 +1,47 @@
+//! The commands that read saved results.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::cli::CompareFlags;
+use super::command::{Exit, print};
+use super::compare::{self, Side};
+use super::report::{self, headless, note, table};
+use super::store;
+
+pub fn show(path: &Path, json: bool) -> Result<Exit> {
+    let result = store::open(path)?;
+    let exit = print(&if json { store::json(&result) } else { table::whole(&result) });
+    result.warnings.iter().for_each(|warning| note(&format!("warning: {warning}")));
+    result.failures.iter().for_each(|failure| note(&headless::failure_text(failure)));
+    note(&report::summary(&result));
+    exit
+}
+
+pub fn compare(flags: &CompareFlags) -> Result<Exit> {
+    let (base, new) = std::thread::scope(|scope| {
+        let base = scope.spawn(|| store::open(&flags.base));
+        let new = store::open(&flags.new);
+        (base.join().expect("opening does not panic"), new)
+    });
+    let (base, new) = (base?, new?);
+    let options = compare::Options {
+        margin: flags.margin,
+        backends: flags.backends,
+        variants: flags.variants.clone(),
+        common: flags.common,
+    };
+    let names = [&flags.base, &flags.new].map(|path| path.display().to_string());
+    let (base, new) =
+        (Side { name: &names[0], result: &base }, Side { name: &names[1], result: &new });
+    let comparison = compare::compare(base, new, &options)?;
+    let text = match flags.json {
+        true => store::json(&comparison),
+        false => report::comparison::lines(&comparison).join("\n") + "\n",
+    };
+    Ok(match print(&text)? {
+        Exit::Good if comparison.fails() => Exit::GateFailed,
+        exit => exit,
+    })
+}
