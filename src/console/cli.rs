@@ -43,6 +43,8 @@ pub enum Command {
     },
     /// Say what got slower or faster, and what differs between the two setups
     Compare(CompareFlags),
+    /// Write a result as CSV, an HTML report, JUnit XML, Markdown or OSU's tables
+    Export(ExportFlags),
     /// Be the other side for `run --connect`, with no launcher
     Serve {
         /// 0 takes any free port
@@ -101,6 +103,27 @@ pub struct CompareFlags {
     /// Leave out the points that only BASE has
     #[arg(long)]
     pub common: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct ExportFlags {
+    /// fabscope's, or another tool's output
+    pub result: PathBuf,
+    /// csv, html, junit, markdown or osu [default: from the output's extension]
+    #[arg(long)]
+    pub format: Option<super::export::Format>,
+    /// Write here [default: stdout]
+    #[arg(long, short, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// Replace the output file if it exists
+    #[arg(long)]
+    pub force: bool,
+    /// Compare with this result [default: the verdicts of the run's own --baseline]
+    #[arg(long, value_name = "RESULT")]
+    pub baseline: Option<PathBuf>,
+    /// A change within this counts as none [default: the run's own, or 5%]
+    #[arg(long, requires = "baseline", value_parser = parse_percent)]
+    pub margin: Option<f64>,
 }
 
 fn two<T: FromStr<Err: Display>>(typed: &str) -> Result<[T; 2], String> {

@@ -4,6 +4,7 @@ pub mod cli;
 mod command;
 pub mod compare;
 mod doctor;
+pub mod export;
 mod launch;
 pub mod profile;
 mod report;
@@ -29,6 +30,7 @@ pub fn main(cli: Cli) -> ExitCode {
         Some(Command::Run { profile, flags }) => command::run(profile.as_deref(), &flags),
         Some(Command::Show { result, json }) => saved::show(&result, json),
         Some(Command::Compare(flags)) => saved::compare(&flags),
+        Some(Command::Export(flags)) => export::main(&flags),
         Some(_) => command::print(&report::list::text()),
         None => {
             command::run(cli.profile.as_deref(), &cli::RunFlags { headless: true, ..cli.flags })

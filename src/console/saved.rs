@@ -20,12 +20,7 @@ pub fn show(path: &Path, json: bool) -> Result<Exit> {
 }
 
 pub fn compare(flags: &CompareFlags) -> Result<Exit> {
-    let (base, new) = std::thread::scope(|scope| {
-        let base = scope.spawn(|| store::open(&flags.base));
-        let new = store::open(&flags.new);
-        (base.join().expect("opening does not panic"), new)
-    });
-    let (base, new) = (base?, new?);
+    let [base, new] = store::open_both(&flags.base, &flags.new)?;
     let options = compare::Options {
         margin: flags.margin,
         backends: flags.backends,

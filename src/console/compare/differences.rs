@@ -88,7 +88,7 @@ fn setup(result: &RunResult, point: &Point) -> Facts {
     facts
 }
 
-fn launch_facts(result: &RunResult, launch: &Launch) -> Vec<(String, String)> {
+pub fn launch_facts(result: &RunResult, launch: &Launch) -> Vec<(String, String)> {
     let Launch { fabric, ranks, .. } = launch;
     let is_own = launch.launcher != IMPORTED;
     let single = [

@@ -7,6 +7,7 @@ pub mod variants;
 
 use anyhow::{Result, ensure};
 
+pub use self::differences::launch_facts;
 use self::pairing::{Pair, Partner};
 use crate::model::case::Backend;
 use crate::model::comparison::{Change, Comparison, DEFAULT_MARGIN, PointChange, Verdict};

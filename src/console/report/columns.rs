@@ -7,7 +7,7 @@ use crate::model::units::three_digits;
 /// A title, and a point's cell under it.
 pub type Column = (&'static str, fn(&Figures) -> Option<String>);
 
-fn micros(nanoseconds: f64) -> Option<String> {
+pub fn micros(nanoseconds: f64) -> Option<String> {
     Some(three_digits(nanoseconds / 1000.0))
 }
 

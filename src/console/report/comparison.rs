@@ -6,7 +6,7 @@ use super::{aligned, comment};
 use crate::model::comparison::{Change, Comparison, PointChange, Verdict};
 use crate::model::units::{percent_text, sizes_text, three_digits};
 
-const TITLES: [&str; 10] = [
+pub const TITLES: [&str; 10] = [
     "# Size(B)",
     "Base(us)",
     "New(us)",
@@ -59,7 +59,7 @@ fn block(points: &[PointChange]) -> Vec<String> {
     lines
 }
 
-fn row(point: &PointChange) -> Vec<String> {
+pub fn row(point: &PointChange) -> Vec<String> {
     let (time, tail) = (point.time, point.tail.unwrap_or(Change::absent(Verdict::Unsure)));
     let micros = |nanoseconds: Option<f64>| Some(three_digits(nanoseconds? / 1000.0));
     let cells = [

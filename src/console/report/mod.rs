@@ -1,13 +1,13 @@
 //! Plain text for people and pipes.
 
-mod columns;
+pub mod columns;
 pub mod comparison;
 pub mod dry_run;
 pub mod headless;
 pub mod list;
-mod matrix;
+pub mod matrix;
 pub mod table;
-mod variants;
+pub mod variants;
 
 use std::io::{self, ErrorKind, Write};
 
@@ -51,7 +51,7 @@ pub fn summary(result: &RunResult) -> String {
 }
 
 /// Text as lines of the table that hold no figures: ASCII, and behind a `#`.
-fn comment(text: &str) -> String {
+pub fn comment(text: &str) -> String {
     let ascii: String =
         printable(text).chars().map(|c| if c.is_ascii() { c } else { '?' }).collect();
     format!("# {}", ascii.replace('\n', "\n# "))

@@ -59,7 +59,7 @@ pub fn block(result: &RunResult, points: &[Point]) -> String {
     lines.join("\n") + "\n#\n"
 }
 
-fn heading(result: &RunResult, points: &[Point], is_grid: bool) -> Vec<String> {
+pub fn heading(result: &RunResult, points: &[Point], is_grid: bool) -> Vec<String> {
     let first = points.iter().find(|point| !point.by_launch.is_empty()).unwrap_or(&points[0]);
     let case = &if is_grid { matrix::common(&first.case) } else { first.case.clone() };
     let mut lines = vec![format!(
@@ -123,7 +123,7 @@ fn rows(points: &[&Point], is_grid: bool) -> Vec<String> {
 }
 
 /// The slowest sweep of a soak, against its point's typical time.
-fn slump(points: &[Point]) -> Option<String> {
+pub fn slump(points: &[Point]) -> Option<String> {
     let moments = points.iter().flat_map(|point| {
         let typical = point.figures.time_ns.as_ref().map(|times| times.typical);
         let moments = point.series.moments().iter();

@@ -1,7 +1,7 @@
 //! Supervises a run: launch after launch, with everything that happens sent out as events.
 
 pub mod admission;
-mod gates;
+pub mod gates;
 mod hub;
 mod launch;
 mod links;

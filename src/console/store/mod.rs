@@ -9,10 +9,10 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use etcetera::BaseStrategy;
 
-pub use self::open::open;
+pub use self::open::{open, open_both};
 use crate::model::event::Event;
 use crate::model::result::{RunResult, RunStatus};
 
@@ -31,7 +31,7 @@ impl Store {
     /// A full disk is not: the figures are still worth having, and the last save reports it.
     pub fn create(output: Option<&Path>, force: bool, planned: &RunResult) -> Result<Store> {
         let mut store = match output {
-            Some(path) => Store { path: checked(path, force)?, may_replace: force },
+            Some(path) => Store { path: checked(path, force, "use --json")?, may_replace: force },
             None => Store { path: default_path(planned)?, may_replace: false },
         };
         match store.save(planned) {
@@ -68,30 +68,44 @@ impl Store {
     }
 
     fn explain(&self, error: io::Error) -> anyhow::Error {
-        // The error's own text would name the temporary file.
-        let cause = error.to_string();
-        let cause = cause.split(" at path ").next().unwrap_or_default();
-        anyhow::anyhow!("cannot save the result to {}: {cause}", self.path.display())
+        anyhow!("cannot save the result to {}: {}", self.path.display(), cause(&error))
     }
 
     fn save(&mut self, result: &RunResult) -> io::Result<()> {
-        let folder = self.path.parent().expect("the path is absolute and names a file");
-        let mut builder = tempfile::Builder::new();
-        let mut file = builder
-            .prefix(".fabscope")
-            .permissions(Permissions::from_mode(0o666))
-            .tempfile_in(folder)?;
-        file.write_all(json(result).as_bytes())?;
-        if result.status != RunStatus::Running {
-            file.as_file().sync_data()?;
-        }
-        match self.may_replace {
-            true => file.persist(&self.path)?,
-            false => file.persist_noclobber(&self.path)?,
-        };
+        let is_final = result.status != RunStatus::Running;
+        put(&self.path, &json(result), self.may_replace, is_final)?;
         self.may_replace = true;
         Ok(())
     }
+}
+
+/// Writes a file that the user named: whole or not at all, and over another only with `force`.
+pub fn write(path: &Path, force: bool, text: &str) -> Result<()> {
+    put(&checked(path, force, "leave it out")?, text, force, true)
+        .map_err(|error| anyhow!("cannot write {}: {}", path.display(), cause(&error)))
+}
+
+fn put(path: &Path, text: &str, may_replace: bool, is_final: bool) -> io::Result<()> {
+    let folder = path.parent().expect("the path is absolute and names a file");
+    let mut builder = tempfile::Builder::new();
+    let mut file = builder
+        .prefix(".fabscope")
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(folder)?;
+    file.write_all(text.as_bytes())?;
+    if is_final {
+        file.as_file().sync_data()?;
+    }
+    match may_replace {
+        true => file.persist(path)?,
+        false => file.persist_noclobber(path)?,
+    };
+    Ok(())
+}
+
+/// The error's own text would name the temporary file.
+fn cause(error: &io::Error) -> String {
+    error.to_string().split(" at path ").next().unwrap_or_default().into()
 }
 
 pub fn json(value: &impl serde::Serialize) -> String {
@@ -105,14 +119,14 @@ fn is_full(error: &io::Error) -> bool {
     )
 }
 
-fn checked(path: &Path, force: bool) -> Result<PathBuf> {
+fn checked(path: &Path, force: bool, for_stdout: &str) -> Result<PathBuf> {
     // Through links: renaming onto one would replace the link, not the file.
     let Ok(existing) = path.canonicalize() else {
         ensure!(path.file_name().is_some(), "--output {} names no file", path.display());
         return Ok(std::path::absolute(path)?);
     };
     if !existing.is_file() {
-        bail!("--output {} is not a regular file. For stdout, use --json", path.display());
+        bail!("--output {} is not a regular file. For stdout, {for_stdout}", path.display());
     }
     ensure!(force, "{} exists. Give --force to replace it", path.display());
     Ok(existing)

@@ -21,6 +21,13 @@ pub fn open(path: &Path) -> Result<RunResult> {
     opened.with_context(|| format!("cannot open {}", path.display()))
 }
 
+pub fn open_both(base: &Path, new: &Path) -> Result<[RunResult; 2]> {
+    std::thread::scope(|scope| {
+        let (base, new) = (scope.spawn(|| open(base)), open(new));
+        Ok([base.join().expect("opening does not panic")?, new?])
+    })
+}
+
 fn read(path: &Path) -> Result<String> {
     let (file, mut bytes) = (File::open(path)?, Vec::new());
     let too_large = || format!("it is over the limit of {}", size_text(MAX_FILE_BYTES));

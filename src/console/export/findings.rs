@@ -1,0 +1,260 @@
+//! What became of each point and of the run. Every format shows these, so none can disagree.
+
+use std::ops::Range;
+
+use itertools::Itertools;
+use serde_json::Value;
+
+use crate::console::profile::plan::PlannedCase;
+use crate::console::profile::require::{self, Require};
+use crate::console::run::gates;
+use crate::model::case::Case;
+use crate::model::comparison::{Comparison, PointChange, Verdict};
+use crate::model::names::named_enum;
+use crate::model::result::{
+    FailureKind, Point, PointStatus, RunResult, RunStatus, ValidationStatus,
+};
+use crate::model::units::{parse_duration, sizes_text};
+
+named_enum! {
+    /// The worst comes first.
+    pub enum Outcome: "outcome" {
+        WrongData, Failed, RequirementNotMet, Slower, Missing, Incomparable, Partial, NotRun,
+        Skipped, Unchecked, Passed,
+    }
+}
+
+named_enum! {
+    pub enum Tone: "tone" { Bad, Doubt, Good }
+}
+
+impl Outcome {
+    pub fn tone(self) -> Tone {
+        match self {
+            Outcome::Passed => Tone::Good,
+            Outcome::Skipped | Outcome::Unchecked => Tone::Doubt,
+            _ => Tone::Bad,
+        }
+    }
+
+    /// For people: what fails is in capitals.
+    pub fn word(self) -> String {
+        let word = self.to_string().replace('-', " ");
+        if self.tone() == Tone::Bad { word.to_uppercase() } else { word }
+    }
+
+    pub fn of_verdict(verdict: Verdict) -> Option<Outcome> {
+        verdict.fails().then_some(match verdict {
+            Verdict::Slower => Outcome::Slower,
+            Verdict::Missing => Outcome::Missing,
+            _ => Outcome::Incomparable,
+        })
+    }
+}
+
+pub struct Judged<'a> {
+    pub point: &'a Point,
+    pub outcome: Outcome,
+    /// Why it did not pass.
+    pub why: String,
+    pub change: Option<&'a PointChange>,
+}
+
+pub struct Findings<'a> {
+    pub result: &'a RunResult,
+    pub baseline: Option<&'a RunResult>,
+    pub comparison: Option<&'a Comparison>,
+    /// One for each of the result's points.
+    pub points: Vec<Judged<'a>>,
+    /// The points of the baseline that have no like in the result.
+    pub lost: Vec<&'a PointChange>,
+    pub tone: Tone,
+    /// The verdict on the run, in a few words.
+    pub headline: String,
+}
+
+impl<'a> Findings<'a> {
+    pub fn new(
+        result: &'a RunResult,
+        baseline: Option<&'a RunResult>,
+        comparison: Option<&'a Comparison>,
+    ) -> Findings<'a> {
+        let (mut changes, mut lost) = (vec![None; result.points.len()], Vec::new());
+        for change in comparison.iter().flat_map(|comparison| &comparison.points) {
+            match change.new_point.and_then(|place| changes.get_mut(place)) {
+                Some(slot) => *slot = Some(change),
+                None => lost.push(change),
+            }
+        }
+        let of_case = |places: Range<usize>| {
+            let (planned, changes) = (gated(result, &result.points[places.start]), &changes);
+            places.map(move |place| judge(result, &result.points[place], &planned, changes[place]))
+        };
+        let points = result.cases().into_iter().flat_map(of_case).collect_vec();
+        let (tone, headline) = verdict(result, &points, comparison);
+        Findings { result, baseline, comparison, points, lost, tone, headline }
+    }
+
+    /// The points of each case, with a name that no other case has.
+    pub fn cases(&self) -> Vec<(String, &[Judged<'a>])> {
+        let cases = self.result.cases().into_iter().map(|places| &self.points[places]);
+        let mut cases = cases.map(|points| (case_of(points).to_string(), points)).collect_vec();
+        let counts = cases.iter().counts_by(|(name, _)| name.clone());
+        for (name, points) in cases.iter_mut().filter(|(name, _)| counts[name] > 1) {
+            *name += &format!(", case {}", points[0].point.case_index.saturating_add(1));
+        }
+        cases
+    }
+
+    /// `Against old.json: 3 slower, 11 same`, unless the run's own summary says it.
+    pub fn against(&self) -> Option<String> {
+        let comparison = self.baseline.and(self.comparison)?;
+        Some(format!("Against {}: {}", comparison.base, comparison.summary()))
+    }
+
+    pub fn lost_notes(&self) -> Vec<String> {
+        let alike = self.lost.chunk_by(|a, b| (&a.case, &a.reason) == (&b.case, &b.reason));
+        let note = |lost: &[&PointChange]| {
+            let sizes = sizes_text(&lost.iter().map(|point| point.size).collect_vec());
+            let PointChange { case, time, reason, .. } = lost[0];
+            let reason = reason.as_deref().unwrap_or_default();
+            format!("{}: {case} at {sizes}: {reason}", time.verdict.word())
+        };
+        alike.map(note).collect()
+    }
+}
+
+/// A point that was never reached does not know its provider.
+pub fn case_of<'a>(points: &[Judged<'a>]) -> &'a Case {
+    let measured = points.iter().find(|judged| !judged.point.by_launch.is_empty());
+    &measured.unwrap_or(&points[0]).point.case
+}
+
+pub fn worst(points: &[Judged]) -> Outcome {
+    points.iter().map(|judged| judged.outcome).min().unwrap_or(Outcome::NotRun)
+}
+
+/// How many points had each outcome, the worst first.
+pub fn tally(points: &[Judged]) -> Vec<(Outcome, usize)> {
+    points.iter().counts_by(|judged| judged.outcome).into_iter().sorted().collect()
+}
+
+/// A line for each run of points that did not pass, for the same reason.
+pub fn notes(points: &[Judged]) -> Vec<(Tone, String)> {
+    let alike = points.chunk_by(|a, b| (a.outcome, &a.why) == (b.outcome, &b.why));
+    let note = |alike: &[Judged]| {
+        let Judged { point, outcome, why, .. } = &alike[0];
+        let which = match points.iter().map(|judged| judged.point.case_index).all_equal() {
+            true => format!("at {}", sizes_text(&alike.iter().map(|j| j.point.size).collect_vec())),
+            false if alike.len() > 1 => format!("in {} cases", alike.len()),
+            false => format!("in {}", point.case),
+        };
+        (outcome.tone(), format!("{} {which}: {why}", outcome.word()))
+    };
+    alike.filter(|alike| alike[0].outcome != Outcome::Passed).map(note).collect()
+}
+
+/// `+42.9% against the baseline (95% interval +38.1%..+47.8%)`, with the reason.
+pub fn change_text(change: &PointChange) -> String {
+    let interval = change.time.interval_text().map(|ends| format!(" (95% interval {ends})"));
+    let figure = (change.time.text())
+        .map(|text| format!("{text} against the baseline{}", interval.unwrap_or_default()));
+    figure.iter().chain(&change.reason).join("; ")
+}
+
+/// The gates of a point's case. A result names only the first point of a case that missed one.
+fn gated(result: &RunResult, point: &Point) -> PlannedCase {
+    let keys: &Value = &result.profile["case"][point.case_index];
+    let text = |name: &str| keys[name].as_str();
+    let require = Require {
+        transport: text("require.transport").map(String::from),
+        max_time: text("require.max_time").and_then(|time| parse_duration(time).ok()),
+        min_bandwidth: text("require.min_bandwidth").and_then(|rate| require::bandwidth(rate).ok()),
+    };
+    let usual = PlannedCase::new(point.case.benchmark, point.case.backend);
+    PlannedCase { require, optional: text("optional") == Some("true"), ..usual }
+}
+
+fn judge<'a>(
+    result: &RunResult,
+    point: &'a Point,
+    planned: &PlannedCase,
+    change: Option<&'a PointChange>,
+) -> Judged<'a> {
+    let reason = |otherwise: &str| point.reason.clone().unwrap_or_else(|| otherwise.into());
+    let own = match (point.status, point.validation.status) {
+        (_, Some(ValidationStatus::Failed)) => {
+            let fault = point.validation.faults.first();
+            (Outcome::WrongData, fault.map_or_else(|| reason("wrong data"), ToString::to_string))
+        }
+        (PointStatus::Failed, _) => (Outcome::Failed, reason("no reason known")),
+        (PointStatus::Partial, _) => (Outcome::Partial, reason("the run did not finish it")),
+        (PointStatus::NotRun, _) => (Outcome::NotRun, reason("the run did not reach it")),
+        (PointStatus::Skipped, _) => (Outcome::Skipped, reason("no reason known")),
+        (PointStatus::Ok, Some(ValidationStatus::Passed)) => (Outcome::Passed, String::new()),
+        (PointStatus::Ok, Some(ValidationStatus::Unsupported)) => {
+            (Outcome::Unchecked, "there is nothing to check its data against".into())
+        }
+        (PointStatus::Ok, _) => (Outcome::Unchecked, "its data was not checked".into()),
+    };
+    let (outcome, why) = if own.0.tone() == Tone::Bad {
+        own
+    } else {
+        let unmet = gates::missed(planned, std::slice::from_ref(point), result).map(|(_, why)| {
+            // The point's row has its size already.
+            let lines = why.lines().map(|line| match line.split_once(": ") {
+                Some((size, rest)) if size.starts_with("at ") => rest,
+                _ => line,
+            });
+            (Outcome::RequirementNotMet, lines.format("; ").to_string())
+        });
+        let regressed = change.and_then(|change| {
+            Some((Outcome::of_verdict(change.time.verdict)?, change_text(change)))
+        });
+        let both = |first: (Outcome, String), (_, more)| (first.0, format!("{}; {more}", first.1));
+        unmet.into_iter().chain(regressed).reduce(both).unwrap_or(own)
+    };
+    Judged { point, outcome, why, change }
+}
+
+fn verdict(
+    result: &RunResult,
+    points: &[Judged],
+    comparison: Option<&Comparison>,
+) -> (Tone, String) {
+    let count = |outcome| points.iter().filter(|judged| judged.outcome == outcome).count();
+    let has = |outcome| count(outcome) > 0;
+    let failed = |kind| result.failures.iter().any(|failure| failure.kind == kind);
+    let changes = || comparison.iter().flat_map(|comparison| &comparison.points);
+    let judged = |verdict| changes().filter(|change| change.time.verdict == verdict).count();
+    let faults = [
+        (result.has_wrong_data() || has(Outcome::WrongData), "Wrong data"),
+        (result.status == RunStatus::Interrupted, "Interrupted"),
+        (result.status == RunStatus::Failed || has(Outcome::Failed), "Failed"),
+        (result.status == RunStatus::Running, "Unfinished"),
+        (has(Outcome::Partial) || has(Outcome::NotRun), "Unfinished"),
+        (
+            failed(FailureKind::Requirement) || has(Outcome::RequirementNotMet),
+            "A requirement was not met",
+        ),
+        (judged(Verdict::Slower) > 0, "Slower than the baseline"),
+        (comparison.is_some_and(Comparison::fails), "Points are missing or incomparable"),
+        (failed(FailureKind::Regression), "The baseline gate failed"),
+        (!result.failures.is_empty(), "Failed"),
+        (!has(Outcome::Passed) && !has(Outcome::Unchecked), "Nothing was measured"),
+    ];
+    if let Some((_, headline)) = faults.iter().find(|(holds, _)| *holds) {
+        return (Tone::Bad, headline.to_string());
+    }
+    let doubts = [
+        (count(Outcome::Unchecked), "unchecked"),
+        (count(Outcome::Skipped), "skipped"),
+        (judged(Verdict::Unsure), "unsure against the baseline"),
+    ];
+    let doubts = doubts.iter().filter(|(count, _)| *count > 0);
+    match doubts.map(|(count, what)| format!("{count} {what}")).join(", ") {
+        _ if !has(Outcome::Passed) => (Tone::Doubt, "Measured, but no data was checked".into()),
+        doubts if doubts.is_empty() => (Tone::Good, "Passed".into()),
+        doubts => (Tone::Doubt, format!("No failure, but {doubts}")),
+    }
+}
