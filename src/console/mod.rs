@@ -8,6 +8,7 @@ pub mod export;
 mod launch;
 pub mod profile;
 mod report;
+pub mod request;
 mod run;
 mod saved;
 mod serve;

@@ -7,14 +7,13 @@ use anyhow::Result;
 use super::cli::CompareFlags;
 use super::command::{Exit, print};
 use super::compare::{self, Side};
-use super::report::{self, headless, note, table};
+use super::report::{self, note, table};
 use super::store;
 
 pub fn show(path: &Path, json: bool) -> Result<Exit> {
     let result = store::open(path)?;
     let exit = print(&if json { store::json(&result) } else { table::whole(&result) });
-    result.warnings.iter().for_each(|warning| note(&format!("warning: {warning}")));
-    result.failures.iter().for_each(|failure| note(&headless::failure_text(failure)));
+    report::note_troubles(&result);
     note(&report::summary(&result));
     exit
 }

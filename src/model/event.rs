@@ -76,6 +76,8 @@ pub enum Event {
         transport: String,
         from: String,
     },
+    /// What the launcher and the ranks have printed since the last such event.
+    Output(Vec<String>),
     LaunchEnded {
         launch: usize,
         output: Vec<String>,
@@ -136,7 +138,7 @@ impl RunResult {
                 let fabric = &mut self.launches[*launch].fabric;
                 (fabric.transport, fabric.transport_from) = (transport.clone(), Some(from.clone()));
             }
-            Event::Queued(_) | Event::Progress { .. } => {}
+            Event::Queued(_) | Event::Progress { .. } | Event::Output(_) => {}
             Event::LaunchEnded { launch, output } => {
                 self.launches[*launch].output.clone_from(output)
             }

@@ -253,6 +253,9 @@ pub struct Failure {
     pub detail: String,
     /// A command that runs the failed point again.
     pub repeat: Option<String>,
+    /// That point's place in `points`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub point: Option<usize>,
 }
 
 impl Point {

@@ -142,11 +142,18 @@ fn end_strays(sessions: &[Pid]) {
     }
 }
 
+#[derive(Default)]
+struct Output {
+    whole: Folded,
+    /// Not yet passed on.
+    news: Folded,
+}
+
 pub struct Processes {
     pub children: Children,
     /// Where ranks that cannot reach the console wait for its call.
     pub callbacks: UnboundedReceiver<Vec<SocketAddr>>,
-    output: Arc<Mutex<Folded>>,
+    output: Arc<Mutex<Output>>,
     reader: JoinHandle<()>,
 }
 
@@ -168,16 +175,21 @@ impl Processes {
         Ok(Processes { children, callbacks, output, reader })
     }
 
-    pub async fn into_output(mut self) -> Vec<String> {
+    /// What the programs have printed since the last call.
+    pub fn take_news(&self) -> Vec<String> {
+        std::mem::take(&mut self.output.lock().expect("never held across a panic").news).lines()
+    }
+
+    pub async fn whole_output(&mut self) -> Vec<String> {
         let _ = tokio::time::timeout(LAST_WORDS, &mut self.reader).await;
         self.reader.abort();
-        self.output.lock().expect("never held across a panic").lines()
+        self.output.lock().expect("never held across a panic").whole.lines()
     }
 }
 
 async fn read(
     from: pipe::Receiver,
-    output: Arc<Mutex<Folded>>,
+    output: Arc<Mutex<Output>>,
     call: UnboundedSender<Vec<SocketAddr>>,
 ) {
     let (mut from, mut line) = (BufReader::new(from), Vec::new());
@@ -186,7 +198,11 @@ async fn read(
         line.clear();
         match text.split_once(CALL_ME) {
             Some((_, addresses)) => drop(call.send(parse_addresses(addresses))),
-            None => output.lock().expect("never held across a panic").add(text),
+            None => {
+                let mut output = output.lock().expect("never held across a panic");
+                output.news.add(text.clone());
+                output.whole.add(text);
+            }
         }
     }
 }

@@ -284,7 +284,8 @@ fn with_value(planned: &PlannedCase, key: &CaseKey, value: &Node) -> Result<Vec<
 
 impl Plan {
     /// Keeps the cases that any selector names: a number from 1, or `benchmark/backend/provider`.
-    pub fn select(&mut self, selectors: &[String]) -> Result<()> {
+    /// Gives the numbers of those kept.
+    pub fn select(&mut self, selectors: &[String]) -> Result<Vec<usize>> {
         let path =
             |planned: &PlannedCase| format!("{}/{}", planned.case.benchmark, planned.case.path());
         let mut kept = BTreeSet::new();
@@ -305,10 +306,11 @@ impl Plan {
             }
             kept.extend(matches.map(|(index, _)| index));
         }
-        if !selectors.is_empty() {
-            self.cases = kept.into_iter().map(|index| self.cases[index].clone()).collect();
+        if selectors.is_empty() {
+            return Ok((1..=self.cases.len()).collect());
         }
-        Ok(())
+        self.cases = kept.iter().map(|index| self.cases[*index].clone()).collect();
+        Ok(kept.into_iter().map(|index| index + 1).collect())
     }
 
     pub fn points(&self) -> Vec<Point> {

@@ -30,6 +30,12 @@ pub fn note(text: &str) {
     let _ = writeln!(io::stderr(), "{}", printable(text));
 }
 
+/// Tells the warnings and failures of a run that was not followed on stderr.
+pub fn note_troubles(result: &RunResult) {
+    result.warnings.iter().for_each(|warning| note(&format!("warning: {warning}")));
+    result.failures.iter().for_each(|failure| note(&headless::failure_text(failure)));
+}
+
 /// How the run went, in one line.
 pub fn summary(result: &RunResult) -> String {
     let counts = result.points.iter().counts_by(|point| point.status);

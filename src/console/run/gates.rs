@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use super::SKIPPED_BY_USER;
 use crate::console::profile::plan::PlannedCase;
 use crate::console::profile::require::Require;
 use crate::model::result::{Point, PointStatus, RunResult};
@@ -28,7 +29,9 @@ pub fn missed(
                     launches.filter_map(|launch| require.missed_by_fabric(&launch.fabric));
                 fabrics.chain(require.missed_by_point(point).iter().map(|text| at(text))).collect()
             }
-            PointStatus::Skipped if !planned.optional => {
+            PointStatus::Skipped
+                if !planned.optional || point.reason.as_deref() == Some(SKIPPED_BY_USER) =>
+            {
                 vec![at("it was skipped, so no gate was tested")]
             }
             // Any other has failed the run already.

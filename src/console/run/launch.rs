@@ -209,6 +209,7 @@ impl Session<'_> {
         hosts: &Hosts,
     ) -> Result<(), Trouble> {
         let run = self.run;
+        run.skip_as_asked();
         let mut case = run.plan.cases[index].case.clone();
         let chosen = launch.fabric.provider.as_ref().and_then(|name| name.split(';').next());
         case.provider = case.provider.or(chosen.map(String::from));
@@ -234,6 +235,7 @@ impl Session<'_> {
         }
         if !points.is_empty() {
             self.ranks.send_all(&Down::Run(Box::new(Job { case, seed: run.options.seed, points })));
+            self.ranks.case = Some(index);
             let mut working = self.members();
             while working > 0 {
                 match self.ranks.next().await? {

@@ -31,6 +31,7 @@ use super::compare::variants;
 use super::launch::Site;
 use super::launch::allocation::{self, Allocation};
 use super::profile::plan::{LaunchKey, Plan};
+use crate::model::comparison::Verdict;
 use crate::model::event::Event;
 use crate::model::fault::Fault;
 use crate::model::inject::Injection;
@@ -46,6 +47,7 @@ const STALL_WEIGHT: usize = 4;
 const FAULTS_PER_POINT: usize = 8;
 const WRONG_DATA_REPORTS: usize = 5;
 const OUTPUT_LINES_SHOWN: usize = 12;
+const SKIPPED_BY_USER: &str = "skipped by the user";
 
 pub struct Options {
     pub seed: u64,
@@ -61,7 +63,7 @@ type Emit<'a> = &'a dyn Fn(Event);
 /// What ends a launch early.
 enum Trouble {
     Interrupted,
-    /// The launch has learnt that it must be started another way.
+    /// The launch must be started another way, or without the case that it was in.
     StartOver,
     Failed {
         kind: FailureKind,
@@ -99,6 +101,7 @@ pub fn supervise(
         readers,
         cases,
         ended,
+        skipped_by_user: RefCell::default(),
         due: RefCell::default(),
         done: Cell::new(0),
         tallies: RefCell::new(vec![Tally::default(); planned.points.len()]),
@@ -131,6 +134,7 @@ struct Run<'a> {
     /// The points of each case.
     cases: Vec<Range<usize>>,
     ended: RefCell<Vec<bool>>,
+    skipped_by_user: RefCell<HashSet<usize>>,
     /// The points that the pass under way has yet to measure.
     due: RefCell<HashSet<usize>>,
     /// How often a pass has got a point to its end.
@@ -188,6 +192,7 @@ impl Run<'_> {
         let mut fruitless = 0;
         while fruitless < MAX_FRUITLESS {
             let done_before = self.done.get();
+            self.skip_as_asked();
             cases
                 .extract_if(.., |case| self.open_points(*case).is_empty())
                 .for_each(|case| self.leave_case(case));
@@ -304,10 +309,18 @@ impl Run<'_> {
             self.emit(Event::BestVariants(best));
         }
         let baseline = self.options.baseline.as_ref().filter(|_| is_whole);
-        let Some(comparison) = baseline.and_then(|baseline| baseline.verdicts(&self.result()))
+        let Some(mut comparison) = baseline.and_then(|baseline| baseline.verdicts(&self.result()))
         else {
             return;
         };
+        // Its finished points have had no chance to be confirmed as slower.
+        for point in comparison.points.iter_mut().filter(|point| !point.time.verdict.fails()) {
+            let case = point.new_point.map(|place| self.result().points[place].case_index);
+            if case.is_some_and(|case| self.skipped_by_user.borrow().contains(&case)) {
+                point.time.verdict = Verdict::Missing;
+                point.reason = Some(format!("its case was {SKIPPED_BY_USER}"));
+            }
+        }
         let account = gate::account(&comparison);
         self.emit(Event::Compared(Box::new(comparison)));
         if let Some((point, detail)) = account {
@@ -388,6 +401,13 @@ impl Run<'_> {
         self.end_case(case);
     }
 
+    fn skip_as_asked(&self) {
+        for case in self.stop.take_skips().into_iter().filter(|case| !self.has_ended(*case)) {
+            self.skipped_by_user.borrow_mut().insert(case);
+            self.drop_case(case, Some(PointStatus::Skipped), SKIPPED_BY_USER);
+        }
+    }
+
     fn unavailable(&self, cases: &[usize], reason: String) {
         let is_optional = |case: &usize| self.plan.cases[*case].optional;
         for case in cases {
@@ -434,7 +454,7 @@ impl Run<'_> {
             }
             format!("fabscope {}", super::launch::command_line(&words))
         });
-        self.emit(Event::Failure(Failure { kind, title, detail, repeat }));
+        self.emit(Event::Failure(Failure { kind, title, detail, repeat, point }));
     }
 }
 

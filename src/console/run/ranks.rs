@@ -43,6 +43,8 @@ pub struct Ranks<'a> {
     stall_timeout: Duration,
     pings: Interval,
     waiting: bool,
+    /// The case that they are measuring.
+    pub case: Option<usize>,
     stop: &'a Stop,
     emit: Emit<'a>,
 }
@@ -81,6 +83,7 @@ impl<'a> Ranks<'a> {
             stall_timeout,
             pings,
             waiting: false,
+            case: None,
             stop,
             emit,
         })
@@ -154,6 +157,8 @@ impl<'a> Ranks<'a> {
                     return Err(self.root_cause(Trouble::failed(FailureKind::Launch, message)).await);
                 }
                 _ = self.pings.tick() => self.ping()?,
+                // Ranks cannot be called out of a library, so new ones go on with the other cases.
+                () = self.stop.skip_requested(self.case) => return Err(Trouble::StartOver),
             }
         }
     }
@@ -245,6 +250,7 @@ impl<'a> Ranks<'a> {
 
     fn ping(&mut self) -> Result<(), Trouble> {
         self.send_all(&Down::Ping);
+        pass_on(self.processes.take_news(), self.emit);
         let Stall { lasted, silent } = self.watchdog.look(Instant::now());
         let was_waiting = std::mem::replace(&mut self.waiting, lasted > self.stall_timeout / 3);
         if !self.waiting {
@@ -327,6 +333,14 @@ impl<'a> Ranks<'a> {
             }
         }
         processes.children.end(stop.requested(2)).await;
-        processes.into_output().await
+        let output = processes.whole_output().await;
+        pass_on(processes.take_news(), emit);
+        output
+    }
+}
+
+fn pass_on(lines: Vec<String>, emit: Emit) {
+    if !lines.is_empty() {
+        emit(Event::Output(lines));
     }
 }

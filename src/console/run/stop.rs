@@ -1,5 +1,6 @@
-//! Requests to end a run: signals, and keys in the live view.
+//! Requests to end a run or one of its cases: signals, and keys in the console.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 
@@ -10,6 +11,8 @@ use tokio::sync::watch;
 #[derive(Default)]
 pub struct Stop {
     requests: watch::Sender<u32>,
+    /// The cases to skip, until the supervisor takes them.
+    skips: watch::Sender<BTreeSet<usize>>,
     signal: AtomicI32,
     pub signalled: AtomicBool,
 }
@@ -37,6 +40,29 @@ impl Stop {
     /// The first request ends the ranks in good order. The second kills them.
     pub fn request(&self) {
         self.requests.send_modify(|requests| *requests += 1);
+    }
+
+    /// Forgets what keys asked of the run before. A signal stands.
+    pub fn rearm(&self) {
+        self.skips.send_replace(BTreeSet::new());
+        self.requests.send_modify(|requests| {
+            if !self.signalled.load(Ordering::SeqCst) {
+                *requests = 0;
+            }
+        });
+    }
+
+    pub fn skip(&self, cases: impl IntoIterator<Item = usize>) {
+        self.skips.send_modify(|skips| skips.extend(cases));
+    }
+
+    pub fn take_skips(&self) -> BTreeSet<usize> {
+        self.skips.send_replace(BTreeSet::new())
+    }
+
+    pub async fn skip_requested(&self, case: Option<usize>) {
+        let is_named = |skips: &BTreeSet<usize>| case.is_some_and(|case| skips.contains(&case));
+        let _ = self.skips.subscribe().wait_for(is_named).await;
     }
 
     pub fn is_requested(&self) -> bool {

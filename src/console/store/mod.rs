@@ -6,6 +6,7 @@ use std::fs::Permissions;
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
@@ -24,6 +25,8 @@ pub struct Store {
     path: PathBuf,
     /// The file is this run's own, or the user allowed replacing it.
     may_replace: bool,
+    /// Why the first save failed, if the run goes ahead all the same.
+    pub warning: Option<String>,
 }
 
 impl Store {
@@ -31,15 +34,16 @@ impl Store {
     /// A full disk is not: the figures are still worth having, and the last save reports it.
     pub fn create(output: Option<&Path>, force: bool, planned: &RunResult) -> Result<Store> {
         let mut store = match output {
-            Some(path) => Store { path: checked(path, force, "use --json")?, may_replace: force },
-            None => Store { path: default_path(planned)?, may_replace: false },
+            Some(path) => Store {
+                path: checked(path, force, "use --json")?,
+                may_replace: force,
+                warning: None,
+            },
+            None => Store { path: default_path(planned)?, may_replace: false, warning: None },
         };
         match store.save(planned) {
             Err(error) if output.is_some() && !is_full(&error) => Err(store.explain(error)),
-            Err(error) => {
-                super::report::note(&format!("warning: {}", store.explain(error)));
-                Ok(store)
-            }
+            Err(error) => Ok(Store { warning: Some(store.explain(error).to_string()), ..store }),
             Ok(()) => Ok(store),
         }
     }
@@ -47,7 +51,7 @@ impl Store {
     /// Follows the run. `finished` closes when the last event has been sent.
     pub fn follow(
         mut self,
-        mut result: RunResult,
+        result: &mut RunResult,
         events: Receiver<Event>,
         finished: Receiver<()>,
     ) -> Result<PathBuf> {
@@ -57,13 +61,13 @@ impl Store {
             if events.try_iter().inspect(|event| result.apply(event)).count() > 0 {
                 let start = Instant::now();
                 // The last save decides: there may be room again by then.
-                let _ = self.save(&result);
+                let _ = self.save(result);
                 pause =
                     SHORTEST_PAUSE.max(start.elapsed() * PAUSE_PER_SAVE).min(60 * SHORTEST_PAUSE);
             }
         }
         events.try_iter().for_each(|event| result.apply(&event));
-        self.save(&result).map_err(|error| self.explain(error))?;
+        self.save(result).map_err(|error| self.explain(error))?;
         Ok(self.path)
     }
 
@@ -132,15 +136,26 @@ fn checked(path: &Path, force: bool, for_stdout: &str) -> Result<PathBuf> {
     Ok(existing)
 }
 
-fn default_path(planned: &RunResult) -> Result<PathBuf> {
+/// Where results go without `--output`.
+pub fn folder() -> Result<PathBuf> {
     let home =
         etcetera::choose_base_strategy().context("no home folder to save to: give --output")?;
-    let folder = home.data_dir().join("fabscope");
+    Ok(home.data_dir().join("fabscope"))
+}
+
+fn default_path(planned: &RunResult) -> Result<PathBuf> {
+    let folder = folder()?;
     // If this fails so does saving, which says why.
     let _ = std::fs::create_dir_all(&folder);
     let stem = Path::new(&planned.name).file_stem().unwrap_or_default().to_string_lossy();
     let name: String =
         stem.chars().take(40).map(|c| if c.is_alphanumeric() { c } else { '-' }).collect();
     let started = planned.started.replace(':', "");
-    Ok(folder.join(format!("{started}-{name}-{}.json", std::process::id())))
+    // One console can start two runs within a second.
+    static RUNS: AtomicU32 = AtomicU32::new(0);
+    let again = match RUNS.fetch_add(1, Ordering::Relaxed) {
+        0 => String::new(),
+        earlier => format!("-{}", earlier + 1),
+    };
+    Ok(folder.join(format!("{started}-{name}-{}{again}.json", std::process::id())))
 }

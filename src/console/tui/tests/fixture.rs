@@ -127,6 +127,7 @@ pub fn failure(title: &str, detail: &str) -> Event {
         title: title.into(),
         detail: detail.into(),
         repeat: Some("fabscope run quick --case pingpong/libfabric --sizes 64KiB --seed 7".into()),
+        point: None,
     })
 }
 
