@@ -2,7 +2,7 @@
 ARGS ?= quick
 SCRIPTS := .ci/run $(wildcard scripts/*)
 
-.PHONY: run build test lint bench
+.PHONY: run build test lint bench schemas
 
 run: build
 	target/release/fabscope run $(ARGS)
@@ -23,6 +23,11 @@ lint:
 	cargo clippy --locked --all-targets --features mpi -- -D warnings
 	cargo clippy --locked --all-targets -- -D warnings
 	shellcheck $(SCRIPTS)
+
+schemas:
+	for document in profile result comparison; do \
+		cargo run --quiet --locked --features mpi -- schema $$document > assets/$$document.schema.json || exit; \
+	done
 
 # `make bench ONLY="mpi overhead"` runs some of the comparisons.
 bench:

@@ -3,6 +3,7 @@
 //! Arguments pick comparisons by name. `LAUNCHES` sets how often each side runs.
 
 mod console;
+mod gate;
 mod launch;
 mod libfabric;
 mod mpi;
@@ -25,6 +26,7 @@ const COMPARISONS: &[(&str, Comparison)] = &[
     ("atomics", libfabric::atomic_matrix),
     ("ucx", ucx::figures),
     ("console", console::cost),
+    ("gate", gate::error_rates),
     ("scale", launch::scale),
     ("start", launch::start),
 ];

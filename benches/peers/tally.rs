@@ -1,15 +1,12 @@
 //! Figures from many launches, and the ratios between two sides.
 
 use fabscope::model::units::three_digits;
+use fabscope::stats::intervals;
 
 use crate::steady::steady_rounds;
 
 fn quantile(values: &[f64], quantile: f64) -> f64 {
-    let mut sorted = values.to_vec();
-    sorted.sort_by(f64::total_cmp);
-    let place = (sorted.len() - 1) as f64 * quantile;
-    sorted[place.floor() as usize] * (1.0 - place.fract())
-        + sorted[place.ceil() as usize] * place.fract()
+    intervals::quantile(&intervals::sorted(values.to_vec()), quantile)
 }
 
 pub fn median(values: &[f64]) -> f64 {

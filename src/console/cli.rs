@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 
+use super::schema::Document;
 use crate::model::case::Backend;
 use crate::model::units::{parse_duration, parse_percent};
 
@@ -68,6 +69,11 @@ pub enum Command {
     },
     /// List the benchmarks, profiles and keys
     List,
+    /// Print the JSON Schema of profiles, of results or of `compare --json`
+    Schema {
+        /// profile, result or comparison
+        of: Document,
+    },
     /// A rank. `run` starts it
     #[command(hide = true)]
     Worker,

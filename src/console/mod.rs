@@ -11,6 +11,7 @@ mod report;
 pub mod request;
 mod run;
 mod saved;
+mod schema;
 mod serve;
 pub mod store;
 pub mod tui;
@@ -32,6 +33,7 @@ pub fn main(cli: Cli) -> ExitCode {
         Some(Command::Show { result, json }) => saved::show(&result, json),
         Some(Command::Compare(flags)) => saved::compare(&flags),
         Some(Command::Export(flags)) => export::main(&flags),
+        Some(Command::Schema { of }) => command::print(&store::json(&schema::of(of))),
         Some(_) => command::print(&report::list::text()),
         None => {
             command::run(cli.profile.as_deref(), &cli::RunFlags { headless: true, ..cli.flags })

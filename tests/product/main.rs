@@ -7,11 +7,13 @@ mod support;
 
 mod cluster;
 mod collectives;
+mod comparing;
 #[cfg(feature = "mpi")]
 mod conformance;
 mod crashes;
 #[cfg(feature = "mpi")]
 mod datatypes;
+mod gating;
 mod launching;
 mod libfabric;
 mod live_view;
@@ -20,8 +22,10 @@ mod measuring;
 #[cfg(feature = "mpi")]
 mod one_sided;
 mod profiles;
+mod repeating;
 mod requirements;
 mod saving;
+mod schemas;
 mod serving;
 mod supervision;
 mod ucx;

@@ -251,6 +251,11 @@ impl Finished {
     }
 }
 
+/// The flags that make Open MPI use TCP within one host.
+#[cfg(feature = "mpi")]
+pub const OPEN_MPI_OVER_TCP: &str = "--backend mpi --set launch.env.OMPI_MCA_pml=ob1 \
+    --set launch.env.OMPI_MCA_btl=self,tcp --set launch.env.OMPI_MCA_btl_tcp_if_include=lo";
+
 /// Flags for a short run that checks all it moves.
 pub const CHECK_ALL: &str = "--validate all --iterations 4 --set warmup=0";
 

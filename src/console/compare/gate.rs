@@ -2,8 +2,9 @@
 
 use itertools::Itertools;
 
-use super::{Options, Side, compare, launch_times};
-use crate::model::comparison::{Comparison, PointChange, Verdict, signed_percent};
+use super::pairing::{Pair, Partner};
+use super::{Options, Side, compare, launch_times, paired};
+use crate::model::comparison::{Comparison, Verdict, signed_percent};
 use crate::model::result::RunResult;
 use crate::model::units::size_text;
 use crate::stats::change::{gross_factor, undisturbed_change};
@@ -29,19 +30,18 @@ struct Suspicion {
 }
 
 impl Baseline {
-    fn screen(&self, new: &RunResult) -> Option<Comparison> {
+    fn sides<'a>(&'a self, new: &'a RunResult) -> (Side<'a>, Side<'a>, Options) {
         let base = Side { name: &self.name, result: &self.result };
         let options = Options { margin: self.margin, ..Options::default() };
-        compare(base, Side { name: "this run", result: new }, &options).ok()
+        (base, Side { name: "this run", result: new }, options)
     }
 
-    fn suspicion(&self, new: &RunResult, point: &PointChange) -> Option<Suspicion> {
-        let after = &new.points[point.new_point?];
-        let before = &self.result.points[point.base_point];
+    fn suspicion(&self, new: &RunResult, base_point: usize, new_point: usize) -> Option<Suspicion> {
+        let (before, after) = (&self.result.points[base_point], &new.points[new_point]);
         let [base_times, new_times] = launch_times([(&self.result, before), (new, after)]);
         let change =
             undisturbed_change(base_times, new_times).filter(|change| *change > self.margin)?;
-        let is_gross = 1.0 + change >= gross_factor(point.size);
+        let is_gross = 1.0 + change >= gross_factor(after.size);
         let confirming = after.by_launch.iter().filter(|figure| figure.confirming).count();
         let is_confirmed =
             confirming >= if is_gross { CONFIRMATIONS_IF_GROSS } else { CONFIRMATIONS };
@@ -50,17 +50,23 @@ impl Baseline {
 
     /// The places in `new` of the points that need another launch.
     pub fn suspects(&self, new: &RunResult) -> Vec<usize> {
-        let points = self.screen(new).into_iter().flat_map(|comparison| comparison.points);
-        let open =
-            points.filter(|point| self.suspicion(new, point).is_some_and(|it| !it.is_confirmed));
-        open.filter_map(|point| point.new_point).collect()
+        let (base, side, options) = self.sides(new);
+        let pairs = paired(base, side, &options).map(|(pairs, _)| pairs).unwrap_or_default();
+        let open = |pair: &Pair| {
+            let Partner::Like(place) = pair.partner else { return None };
+            (!self.suspicion(new, pair.base, place)?.is_confirmed).then_some(place)
+        };
+        pairs.iter().filter_map(open).collect()
     }
 
     /// As `compare` has them, but `slower` is what has been confirmed.
     pub fn verdicts(&self, new: &RunResult) -> Option<Comparison> {
-        let mut comparison = self.screen(new)?;
+        let (base, side, options) = self.sides(new);
+        let mut comparison = compare(base, side, &options).ok()?;
         for point in &mut comparison.points {
-            let (verdict, reason) = match self.suspicion(new, point) {
+            let suspicion =
+                point.new_point.and_then(|place| self.suspicion(new, point.base_point, place));
+            let (verdict, reason) = match suspicion {
                 Some(Suspicion { change, launches, is_confirmed: true }) => {
                     let change = signed_percent(change);
                     (

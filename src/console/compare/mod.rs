@@ -42,6 +42,19 @@ impl Default for Options {
 
 /// An error means that there is nothing to compare.
 pub fn compare(base: Side, new: Side, options: &Options) -> Result<Comparison> {
+    let (pairs, added) = paired(base, new, options)?;
+    let judged = |pair: &Pair| point_change(base.result, new.result, pair, options.margin);
+    Ok(Comparison {
+        base: base.name.into(),
+        new: new.name.into(),
+        margin: options.margin,
+        points: pairs.iter().map(judged).collect(),
+        added,
+        differences: differences::between(base.result, new.result, &pairs),
+    })
+}
+
+fn paired(base: Side, new: Side, options: &Options) -> Result<(Vec<Pair>, usize)> {
     let chosen = |side: Side, nth: usize| {
         let is_chosen = |point: &Point| {
             options.backends.is_none_or(|both| both[nth] == point.case.backend)
@@ -64,15 +77,7 @@ pub fn compare(base: Side, new: Side, options: &Options) -> Result<Comparison> {
     let (mut pairs, added) = pairing::pair(sides, options.backends.is_some());
     pairs.retain(|pair| !options.common || matches!(pair.partner, Partner::Like(_)));
     ensure!(!pairs.is_empty(), "{} has no point to compare with {}", base.name, new.name);
-    let judged = |pair: &Pair| point_change(base.result, new.result, pair, options.margin);
-    Ok(Comparison {
-        base: base.name.into(),
-        new: new.name.into(),
-        margin: options.margin,
-        points: pairs.iter().map(judged).collect(),
-        added,
-        differences: differences::between(base.result, new.result, &pairs),
-    })
+    Ok((pairs, added))
 }
 
 fn point_change(base: &RunResult, new: &RunResult, pair: &Pair, margin: f64) -> PointChange {

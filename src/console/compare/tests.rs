@@ -1,1 +1,289 @@
+use std::time::UNIX_EPOCH;
 
+use fastrand::Rng;
+
+use super::gate::Baseline;
+use super::*;
+use crate::model::case::{Case, Validate};
+use crate::model::result::Figures;
+use crate::model::setup::{Fabric, Launch, RankInfo};
+
+const STEADY: [f64; 6] = [100.0, 101.0, 99.0, 100.5, 99.5, 100.0];
+
+fn case(benchmark: &str) -> Case {
+    Case::new(benchmark.parse().unwrap(), Backend::Mpi)
+}
+
+fn launch() -> Launch {
+    Launch {
+        backend: Backend::Mpi,
+        variant: None,
+        fabric: Fabric { library: "MPICH".into(), transport: "shm".into(), ..Fabric::default() },
+        launcher: "mpirun".into(),
+        command: Vec::new(),
+        slurm_job: None,
+        env: Default::default(),
+        clock: None,
+        ranks: vec![RankInfo {
+            host: "a".into(),
+            cpus: vec![1],
+            pinned: true,
+            ..Default::default()
+        }],
+        oversubscribed: false,
+        output: Vec::new(),
+    }
+}
+
+fn figure(typical_ns: f64) -> LaunchFigure {
+    LaunchFigure { typical_ns, p99_ns: Some(2.0 * typical_ns), ..LaunchFigure::default() }
+}
+
+/// Each point is a case, a size, and the factor on its times.
+fn result(points: &[(&Case, u64, f64)]) -> RunResult {
+    let point = |(index, (case, size, factor)): (usize, &(&Case, u64, f64))| Point {
+        status: PointStatus::Ok,
+        by_launch: STEADY.map(|time| figure(time * factor)).into(),
+        ..Point::planned((*case).clone(), index, *size)
+    };
+    let points = points.iter().enumerate().map(point).collect();
+    RunResult { launches: vec![launch()], ..RunResult::new("test".into(), UNIX_EPOCH, points) }
+}
+
+fn with(base: &RunResult, new: &RunResult, options: &Options) -> Comparison {
+    compare(Side { name: "a", result: base }, Side { name: "b", result: new }, options).unwrap()
+}
+
+fn verdicts(comparison: &Comparison) -> Vec<Verdict> {
+    comparison.points.iter().map(|point| point.time.verdict).collect()
+}
+
+/// The verdict and reason for a point of each case, with equal times.
+fn one_against(base: Case, new: Case) -> (Verdict, String) {
+    let [base, new] = [base, new].map(|case| result(&[(&case, 8, 1.0)]));
+    let point = with(&base, &new, &Options::default()).points.remove(0);
+    (point.time.verdict, point.reason.unwrap_or_default())
+}
+
+#[test]
+fn points_are_paired_in_any_order_and_only_the_bases_must_be_there() {
+    let (latency, rate) = (case("pingpong"), case("bandwidth"));
+    let base = result(&[(&latency, 8, 1.0), (&latency, 16, 1.0), (&rate, 8, 1.0)]);
+    let new = result(&[(&rate, 8, 1.3), (&rate, 32, 1.0), (&latency, 8, 0.7)]);
+    let comparison = with(&base, &new, &Options::default());
+    assert_eq!(verdicts(&comparison), [Verdict::Faster, Verdict::Missing, Verdict::Slower]);
+    assert_eq!(
+        comparison.summary(),
+        "1 slower, 1 faster, 1 missing, 1 with a slower tail, 1 new and not judged"
+    );
+    let common = with(&base, &new, &Options { common: true, ..Options::default() });
+    assert_eq!(verdicts(&common), [Verdict::Faster, Verdict::Slower]);
+}
+
+#[test]
+fn other_work_is_incomparable_with_the_reason() {
+    let usual = case("bandwidth");
+    for (other, reason) in [
+        (case("pingpong"), "benchmark bandwidth against pingpong"),
+        (Case { window: Some(16), ..usual.clone() }, "window 64 against 16"),
+        (Case { ranks: 4, ..usual.clone() }, "ranks 2 against 4"),
+        (Case { memory: "cuda".parse().unwrap(), ..usual.clone() }, "memory host against cuda"),
+        (Case { validate: Validate::All, ..usual.clone() }, "checking of every message false"),
+        (Case { layout: "vector:4:2".parse().ok(), ..usual.clone() }, "layout none against vector"),
+        (Case::new(usual.benchmark, Backend::Tcp), "--backends mpi,tcp"),
+    ] {
+        let (verdict, why) = one_against(usual.clone(), other);
+        assert!(verdict == Verdict::Incomparable && why.contains(reason), "{verdict}: {why}");
+    }
+}
+
+#[test]
+fn another_method_or_provider_is_compared_and_listed() {
+    let on = |provider: &str| Case {
+        provider: Some(provider.into()),
+        ..Case::new("pingpong".parse().unwrap(), Backend::Libfabric)
+    };
+    let fallback = Case { precision: 0.01, validate: Validate::Off, ..on("tcp") };
+    let comparison = with(
+        &result(&[(&on("verbs"), 8, 1.0)]),
+        &result(&[(&fallback, 8, 9.0)]),
+        &Options::default(),
+    );
+    assert_eq!(verdicts(&comparison), [Verdict::Slower]);
+    let listed = Vec::from_iter(comparison.differences.iter().map(|difference| &difference.what));
+    assert_eq!(listed, ["precision", "provider", "validate"]);
+    // A provider that both sides have is never taken for one that is gone.
+    let both = result(&[(&on("verbs"), 8, 1.0), (&on("tcp"), 8, 9.0)]);
+    let comparison = with(&both, &result(&[(&fallback, 8, 9.0)]), &Options::default());
+    assert_eq!(verdicts(&comparison), [Verdict::Missing, Verdict::Same]);
+}
+
+#[test]
+fn two_backends_of_one_result_are_compared_on_request() {
+    let (mpi, tcp) = (case("allreduce"), Case::new(case("allreduce").benchmark, Backend::Tcp));
+    let both = result(&[(&mpi, 8, 1.0), (&tcp, 8, 20.0)]);
+    let options = Options { backends: Some([Backend::Tcp, Backend::Mpi]), ..Options::default() };
+    assert_eq!(verdicts(&with(&both, &both, &options)), [Verdict::Faster]);
+}
+
+#[test]
+fn a_point_that_did_not_finish_on_either_side_fails() {
+    let sound = result(&[(&case("pingpong"), 8, 1.0)]);
+    for status in
+        [PointStatus::Failed, PointStatus::Partial, PointStatus::NotRun, PointStatus::Skipped]
+    {
+        let mut broken = sound.clone();
+        broken.points[0].status = status;
+        assert_eq!(verdicts(&with(&sound, &broken, &Options::default())), [Verdict::Missing]);
+        let [base, new] = [&broken, &sound].map(|result| Side { name: "", result });
+        assert!(compare(base, new, &Options::default()).map_or(true, |outcome| outcome.fails()));
+    }
+}
+
+#[test]
+fn an_imported_collective_is_held_against_the_mean_over_ranks() {
+    let mut ours = result(&[(&case("allreduce"), 8, 2.0)]);
+    let mut theirs = result(&[(&Case { datatype: None, ..case("allreduce") }, 8, 1.0)]);
+    theirs.launches[0].launcher = IMPORTED.into();
+    for point in [&mut ours.points[0], &mut theirs.points[0]] {
+        point.figures = Figures { rank_mean_ns: Some(100.0), ..Figures::default() };
+        point.by_launch.iter_mut().zip(STEADY).for_each(|(it, mean)| it.rank_mean_ns = Some(mean));
+    }
+    assert_eq!(verdicts(&with(&theirs, &ours, &Options::default())), [Verdict::Same]);
+}
+
+#[test]
+fn what_differs_between_the_setups_is_named() {
+    let base = result(&[(&case("pingpong"), 8, 1.0)]);
+    let mut new = base.clone();
+    assert_eq!(with(&base, &new, &Options::default()).differences, []);
+    let launch = &mut new.launches[0];
+    (launch.fabric.library, launch.fabric.transport) = ("Open MPI".into(), "tcp".into());
+    launch.ranks[0] =
+        RankInfo { host: "b".into(), kernel: Some("6.1".into()), ..RankInfo::default() };
+    launch.env.insert("UCX_TLS".into(), "tcp".into());
+    let differences = with(&base, &new, &Options::default()).differences;
+    assert_eq!(
+        Vec::from_iter(differences.iter().map(ToString::to_string)),
+        [
+            "binding (mpi): cpu 1 -> unpinned",
+            "hosts (mpi): a -> b",
+            "library (mpi): MPICH -> Open MPI",
+            "transport (mpi): shm -> tcp",
+            "UCX_TLS (mpi): (none) -> tcp",
+        ]
+    );
+}
+
+#[test]
+fn each_range_of_sizes_gets_its_best_variant() {
+    let [old, new] =
+        ["old", "new"].map(|name| Case { variant: Some(name.into()), ..case("pingpong") });
+    let factors = [(8, 1.0), (16, 1.0), (32, 0.5), (64, 0.7), (128, 0.95), (256, 2.0)];
+    let points = factors.map(|(size, factor)| [(&old, size, 1.0), (&new, size, factor)]).concat();
+    let best = variants::best(&result(&points), "old");
+    let ranges =
+        Vec::from_iter(best.iter().map(|it| (&it.sizes[..], it.best.as_str(), it.verdict)));
+    assert_eq!(
+        ranges,
+        [
+            (&[8, 16][..], "old", Verdict::Same),
+            (&[32, 64], "new", Verdict::Faster),
+            (&[128], "old", Verdict::Unsure),
+            (&[256], "old", Verdict::Slower),
+        ]
+    );
+    let [low, high] = best[1].ci95.unwrap();
+    assert!(low < -0.5 && (-0.3..-0.25).contains(&high));
+}
+
+/// Noise as a shared virtual machine has it: spells in which all is 2.4 times slower, single slow
+/// launches, a drift of the floor, and a skewed scatter for each point.
+struct Machine {
+    random: Rng,
+    in_a_spell: bool,
+    phase: f64,
+}
+
+impl Machine {
+    fn new(seed: u64) -> Machine {
+        let mut random = Rng::with_seed(seed);
+        Machine { in_a_spell: random.f64() < 0.15, phase: random.f64() * 7.0, random }
+    }
+
+    fn launch(
+        &mut self,
+        result: &mut RunResult,
+        points: &[usize],
+        slowed: Option<usize>,
+        confirming: bool,
+    ) {
+        self.in_a_spell ^= self.random.f64() < if self.in_a_spell { 0.2 } else { 0.035 };
+        self.phase += 0.1;
+        let spell = if self.in_a_spell { 2.4 } else { 1.0 };
+        let slow_launch = if self.random.f64() < 0.2 { 1.2 } else { 1.0 };
+        let common = 100.0 * spell * slow_launch * (1.0 + 0.015 * self.phase.sin());
+        for &point in points {
+            let scatter = 1.0 - 0.025 * (1.0 - self.random.f64()).ln();
+            let time = common * scatter * if slowed == Some(point) { 1.15 } else { 1.0 };
+            let figure = LaunchFigure { typical_ns: time, confirming, ..LaunchFigure::default() };
+            result.points[point].by_launch.push(figure);
+        }
+    }
+
+    fn run(&mut self, size_count: usize, slowed: Option<usize>) -> RunResult {
+        let case = case("pingpong");
+        let mut run =
+            result(&Vec::from_iter((0..size_count as u64).map(|size| (&case, size, 1.0))));
+        run.points
+            .iter_mut()
+            .for_each(|point| (point.case_index, point.by_launch) = (0, Vec::new()));
+        let all = Vec::from_iter(0..size_count);
+        (0..12).for_each(|_| self.launch(&mut run, &all, slowed, false));
+        run
+    }
+}
+
+/// The sizes that the gate fails, with a baseline from another day.
+fn gate(seed: u64, size_count: usize, slowed: Option<usize>) -> Vec<u64> {
+    let result = Machine::new(seed + 1_000_000).run(size_count, None);
+    let baseline = Baseline { name: String::new(), result, margin: DEFAULT_MARGIN };
+    let mut machine = Machine::new(seed);
+    let mut run = machine.run(size_count, slowed);
+    while let suspects @ [_, ..] = &baseline.suspects(&run)[..] {
+        machine.launch(&mut run, suspects, slowed, true);
+    }
+    let points = baseline.verdicts(&run).unwrap().points.into_iter();
+    points.filter(|point| point.time.verdict.fails()).map(|point| point.size).collect()
+}
+
+#[test]
+fn with_nothing_changed_the_gate_fails_at_most_one_run_in_20_even_on_hundreds_of_points() {
+    let alarms = (0..200).filter(|seed| !gate(*seed, 300, None).is_empty()).count();
+    assert!(alarms <= 10, "{alarms} in 200");
+}
+
+#[test]
+fn the_gate_catches_15_percent_at_one_size_19_times_in_20() {
+    let caught = (0..200).filter(|seed| gate(*seed, 21, Some(7)).contains(&7)).count();
+    assert!(caught >= 190, "{caught} in 200");
+}
+
+#[test]
+fn an_interval_from_launches_holds_the_true_change_19_times_in_20() {
+    for launches in [3, 4, 6, 25] {
+        let mut random = Rng::with_seed(launches);
+        let mut side = |factor: f64| {
+            let time = |_| {
+                factor * if random.f64() < 0.2 { 2.4 } else { 1.0 } * (1.0 + 0.1 * random.f64())
+            };
+            Vec::from_iter((0..launches).map(time))
+        };
+        let holds = |_: &u32| {
+            let [low, high] = judge(side(1.0), side(1.3), 0.05, 4.0).unwrap().ci95.unwrap();
+            (low..=high).contains(&0.3)
+        };
+        let held = (0..1000).filter(holds).count();
+        assert!(held >= 940, "{held} in 1000 with {launches} launches");
+    }
+}

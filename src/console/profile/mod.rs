@@ -6,6 +6,7 @@ pub mod hostlist;
 pub mod launch_keys;
 pub mod plan;
 pub mod require;
+pub mod schema;
 mod slurm_keys;
 pub mod variant;
 

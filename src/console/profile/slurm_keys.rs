@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::document::{Entry, boolean, count};
 use crate::model::units::parse_duration;
 
-const KEYS: [&str; 15] = [
+pub const KEYS: [&str; 15] = [
     "partition",
     "account",
     "time",

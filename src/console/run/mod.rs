@@ -191,8 +191,8 @@ impl Run<'_> {
         let mut reason = "too many launches in a row went down without finishing a point".into();
         let mut fruitless = 0;
         while fruitless < MAX_FRUITLESS {
-            let done_before = self.done.get();
             self.skip_as_asked();
+            let (done_before, launches_before) = (self.done.get(), self.result().launches.len());
             cases
                 .extract_if(.., |case| self.open_points(*case).is_empty())
                 .for_each(|case| self.leave_case(case));
@@ -214,6 +214,16 @@ impl Run<'_> {
                 self.site.borrow().job.as_ref().and_then(|job| {
                     Some(format!("Slurm job {} is {}: {message}", job.id, job.ended_as()?))
                 })
+            };
+            // A library that will not start with one variant's settings says nothing of the others.
+            let (kind, message) = match &key.variant {
+                Some(name)
+                    if self.result().launches.len() == launches_before
+                        && kind == FailureKind::RankLost =>
+                {
+                    (FailureKind::Launch, format!("variant {name}: {message}"))
+                }
+                _ => (kind, message),
             };
             // Its ranks may fail in any way while the job is taken from them.
             let (kind, message) = match kind {
