@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::case::Case;
+use super::catalogue::Headline;
 use super::names::named_enum;
 
 pub const DEFAULT_MARGIN: f64 = 0.05;
@@ -40,7 +41,7 @@ pub struct Comparison {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PointChange {
-    /// As the new side has it, or else as the base has.
+    /// As the base has it.
     #[serde(flatten)]
     pub case: Case,
     pub size: u64,
@@ -54,6 +55,15 @@ pub struct PointChange {
     pub tail: Option<Change>,
     /// Why it has this verdict, where the interval does not say.
     pub reason: Option<String>,
+}
+
+impl PointChange {
+    /// For a bandwidth: the bytes per second that a window in this time comes to.
+    pub fn rate(&self, nanoseconds: f64) -> Option<f64> {
+        self.case.window.filter(|_| self.case.benchmark.headline() == Headline::Rate)?;
+        let bytes = self.case.messages_per_sample()? as f64 * self.case.payload(self.size) as f64;
+        Some(bytes / nanoseconds * 1e9)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

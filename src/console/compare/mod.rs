@@ -116,8 +116,8 @@ fn point_change(base: &RunResult, new: &RunResult, pair: &Pair, margin: f64) -> 
     let [old_tails, new_tails] =
         [before, after].map(|point| each_launch(point, |figure| figure.p99_ns));
     PointChange {
-        case: after.case.clone(),
-        size: after.size,
+        case: before.case.clone(),
+        size: before.size,
         base_point: pair.base,
         new_point: Some(place),
         time,

@@ -2,12 +2,15 @@
 
 use itertools::Itertools;
 
+use super::table::UNKNOWN;
 use super::{aligned, comment};
 use crate::model::comparison::{Change, Comparison, PointChange, Verdict};
 use crate::model::units::{percent_text, sizes_text, three_digits};
 
-pub const TITLES: [&str; 10] = [
+pub const TITLES: [&str; 12] = [
     "# Size(B)",
+    "Base(MB/s)",
+    "New(MB/s)",
     "Base(us)",
     "New(us)",
     "Change",
@@ -45,7 +48,11 @@ fn block(points: &[PointChange]) -> Vec<String> {
         case.benchmark.sample_meaning(),
         launches.unwrap_or_default()
     ))];
-    let rows = [TITLES.map(String::from).into()].into_iter().chain(points.iter().map(row));
+    let mut rows = points.iter().map(row).collect_vec();
+    let is_known = |column: &usize| rows.iter().any(|row| row[*column] != UNKNOWN);
+    let known = (0..TITLES.len()).filter(is_known).collect_vec();
+    rows.insert(0, TITLES.map(String::from).into());
+    let rows = rows.iter().map(|row| known.iter().map(|column| row[*column].clone()).collect());
     lines.extend(aligned(&rows.collect_vec(), |column| column > 0));
     for alike in points.chunk_by(|a, b| (a.time.verdict, &a.reason) == (b.time.verdict, &b.reason))
     {
@@ -62,8 +69,11 @@ fn block(points: &[PointChange]) -> Vec<String> {
 pub fn row(point: &PointChange) -> Vec<String> {
     let (time, tail) = (point.time, point.tail.unwrap_or(Change::absent(Verdict::Unsure)));
     let micros = |nanoseconds: Option<f64>| Some(three_digits(nanoseconds? / 1000.0));
+    let megabytes = |nanoseconds: Option<f64>| Some(three_digits(point.rate(nanoseconds?)? / 1e6));
     let cells = [
         Some(point.size.to_string()),
+        megabytes(time.base_ns),
+        megabytes(time.new_ns),
         micros(time.base_ns),
         micros(time.new_ns),
         time.text(),
@@ -74,5 +84,5 @@ pub fn row(point: &PointChange) -> Vec<String> {
         tail.ci95.map(|_| tail.verdict.to_string()),
         Some(time.verdict.word()),
     ];
-    cells.map(|cell| cell.unwrap_or("-".into())).into()
+    cells.map(|cell| cell.unwrap_or(UNKNOWN.into())).into()
 }

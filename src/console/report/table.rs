@@ -9,7 +9,7 @@ use super::{aligned, comment, comparison, matrix, variants};
 use crate::model::result::{Figures, Point, PointStatus, RunResult};
 use crate::model::units::{percent_text, size_text, sizes_text, three_digits};
 
-const UNKNOWN: &str = "-";
+pub const UNKNOWN: &str = "-";
 /// A grid has hundreds of cells, most of them skipped for a reason of the same kind.
 const SKIP_REASONS_SHOWN: usize = 3;
 

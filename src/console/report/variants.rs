@@ -20,7 +20,7 @@ fn line(range: &BestVariant) -> String {
     });
     let rivals = range.rivals.join(" or ");
     let finding = match range.verdict {
-        Verdict::Faster => format!("{} wins, with a time of", range.best),
+        Verdict::Faster => format!("{} wins; its time is", range.best),
         Verdict::Slower => format!("{} wins; the next is {rivals}, at", range.best),
         Verdict::Same => {
             format!("keep {}, as none is faster; the closest is {rivals}, at", range.best)

@@ -215,22 +215,18 @@ impl Run<'_> {
                     Some(format!("Slurm job {} is {}: {message}", job.id, job.ended_as()?))
                 })
             };
-            // A library that will not start with one variant's settings says nothing of the others.
-            let (kind, message) = match &key.variant {
-                Some(name)
-                    if self.result().launches.len() == launches_before
-                        && kind == FailureKind::RankLost =>
+            // Its ranks may fail in any way while the job is taken from them.
+            let (kind, message) = match kind {
+                FailureKind::Crash | FailureKind::WrongData => (kind, message),
+                _ if let Some(message) = ended_job() => (FailureKind::RankLost, message),
+                // A library that will not start with one variant's settings may with the others'.
+                FailureKind::RankLost
+                    if let Some(name) = &key.variant
+                        && self.result().launches.len() == launches_before =>
                 {
                     (FailureKind::Launch, format!("variant {name}: {message}"))
                 }
                 _ => (kind, message),
-            };
-            // Its ranks may fail in any way while the job is taken from them.
-            let (kind, message) = match kind {
-                FailureKind::Crash | FailureKind::WrongData => (kind, message),
-                _ => {
-                    ended_job().map_or((kind, message), |message| (FailureKind::RankLost, message))
-                }
             };
             if kind == FailureKind::Unavailable {
                 self.unavailable(&cases, message);
