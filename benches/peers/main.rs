@@ -8,6 +8,7 @@ mod launch;
 mod libfabric;
 mod mpi;
 mod programs;
+mod results;
 mod simulated;
 mod steady;
 mod tally;
@@ -27,6 +28,7 @@ const COMPARISONS: &[(&str, Comparison)] = &[
     ("ucx", ucx::figures),
     ("console", console::cost),
     ("gate", gate::error_rates),
+    ("results", results::commands),
     ("scale", launch::scale),
     ("start", launch::start),
 ];

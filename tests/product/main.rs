@@ -13,6 +13,7 @@ mod conformance;
 mod crashes;
 #[cfg(feature = "mpi")]
 mod datatypes;
+mod export;
 mod gating;
 mod launching;
 mod libfabric;

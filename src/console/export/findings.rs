@@ -20,7 +20,7 @@ named_enum! {
     /// The worst comes first.
     pub enum Outcome: "outcome" {
         WrongData, Failed, RequirementNotMet, Slower, Missing, Incomparable, Partial, NotRun,
-        Skipped, Unchecked, Passed,
+        Skipped, Unchecked, Unsure, Passed,
     }
 }
 
@@ -32,9 +32,14 @@ impl Outcome {
     pub fn tone(self) -> Tone {
         match self {
             Outcome::Passed => Tone::Good,
-            Outcome::Skipped | Outcome::Unchecked => Tone::Doubt,
+            Outcome::Skipped | Outcome::Unchecked | Outcome::Unsure => Tone::Doubt,
             _ => Tone::Bad,
         }
+    }
+
+    /// Its data was right and no gate failed.
+    pub fn holds(self) -> bool {
+        self >= Outcome::Unsure
     }
 
     /// For people: what fails is in capitals.
@@ -139,19 +144,28 @@ pub fn tally(points: &[Judged]) -> Vec<(Outcome, usize)> {
     points.iter().counts_by(|judged| judged.outcome).into_iter().sorted().collect()
 }
 
-/// A line for each run of points that did not pass, for the same reason.
+/// A line for each group of points that did not pass, for the same reason. A gate's reason holds
+/// the point's own figures, so the first stands for the rest.
 pub fn notes(points: &[Judged]) -> Vec<(Tone, String)> {
-    let alike = points.chunk_by(|a, b| (a.outcome, &a.why) == (b.outcome, &b.why));
-    let note = |alike: &[Judged]| {
-        let Judged { point, outcome, why, .. } = &alike[0];
-        let which = match points.iter().map(|judged| judged.point.case_index).all_equal() {
-            true => format!("at {}", sizes_text(&alike.iter().map(|j| j.point.size).collect_vec())),
+    use Outcome::{Passed, RequirementNotMet, Slower, Unsure};
+    let is_one_case = points.iter().map(|judged| judged.point.case_index).all_equal();
+    let others = points.iter().enumerate().filter(|(_, judged)| judged.outcome != Passed);
+    let groups = others.into_group_map_by(|(_, Judged { outcome, why, .. })| {
+        (*outcome, (!matches!(outcome, RequirementNotMet | Slower | Unsure)).then_some(why))
+    });
+    let note = |alike: Vec<(usize, &Judged)>| {
+        let Judged { point, outcome, why, .. } = alike[0].1;
+        let sizes = alike.iter().map(|(_, judged)| judged.point.size).collect_vec();
+        let which = match is_one_case {
+            true => format!("at {}", sizes_text(&sizes)),
             false if alike.len() > 1 => format!("in {} cases", alike.len()),
             false => format!("in {}", point.case),
         };
-        (outcome.tone(), format!("{} {which}: {why}", outcome.word()))
+        let first = if alike.iter().all(|it| it.1.why == *why) { "" } else { ". The first" };
+        (outcome.tone(), format!("{} {which}{first}: {why}", outcome.word()))
     };
-    alike.filter(|alike| alike[0].outcome != Outcome::Passed).map(note).collect()
+    let in_order = groups.into_values().sorted_by_key(|alike| (alike[0].1.outcome, alike[0].0));
+    in_order.map(note).collect()
 }
 
 /// `+42.9% against the baseline (95% interval +38.1%..+47.8%)`, with the reason.
@@ -191,7 +205,12 @@ fn judge<'a>(
         (PointStatus::Partial, _) => (Outcome::Partial, reason("the run did not finish it")),
         (PointStatus::NotRun, _) => (Outcome::NotRun, reason("the run did not reach it")),
         (PointStatus::Skipped, _) => (Outcome::Skipped, reason("no reason known")),
-        (PointStatus::Ok, Some(ValidationStatus::Passed)) => (Outcome::Passed, String::new()),
+        (PointStatus::Ok, Some(ValidationStatus::Passed)) => match change {
+            Some(change) if change.time.verdict == Verdict::Unsure => {
+                (Outcome::Unsure, change_text(change))
+            }
+            _ => (Outcome::Passed, String::new()),
+        },
         (PointStatus::Ok, Some(ValidationStatus::Unsupported)) => {
             (Outcome::Unchecked, "there is nothing to check its data against".into())
         }
@@ -224,6 +243,7 @@ fn verdict(
 ) -> (Tone, String) {
     let count = |outcome| points.iter().filter(|judged| judged.outcome == outcome).count();
     let has = |outcome| count(outcome) > 0;
+    let any_holds = points.iter().any(|judged| judged.outcome.holds());
     let failed = |kind| result.failures.iter().any(|failure| failure.kind == kind);
     let changes = || comparison.iter().flat_map(|comparison| &comparison.points);
     let judged = |verdict| changes().filter(|change| change.time.verdict == verdict).count();
@@ -241,7 +261,7 @@ fn verdict(
         (comparison.is_some_and(Comparison::fails), "Points are missing or incomparable"),
         (failed(FailureKind::Regression), "The baseline gate failed"),
         (!result.failures.is_empty(), "Failed"),
-        (!has(Outcome::Passed) && !has(Outcome::Unchecked), "Nothing was measured"),
+        (!any_holds && !has(Outcome::Unchecked), "Nothing was measured"),
     ];
     if let Some((_, headline)) = faults.iter().find(|(holds, _)| *holds) {
         return (Tone::Bad, headline.to_string());
@@ -253,7 +273,7 @@ fn verdict(
     ];
     let doubts = doubts.iter().filter(|(count, _)| *count > 0);
     match doubts.map(|(count, what)| format!("{count} {what}")).join(", ") {
-        _ if !has(Outcome::Passed) => (Tone::Doubt, "Measured, but no data was checked".into()),
+        _ if !any_holds => (Tone::Doubt, "Measured, but no data was checked".into()),
         doubts if doubts.is_empty() => (Tone::Good, "Passed".into()),
         doubts => (Tone::Doubt, format!("No failure, but {doubts}")),
     }

@@ -39,7 +39,7 @@ struct Suite {
 
 fn problem(outcome: Outcome, why: &str, more: &str) -> Option<Problem> {
     let element = match outcome {
-        Outcome::Passed => return None,
+        _ if outcome.holds() => return None,
         Outcome::Skipped | Outcome::Unchecked => SKIPPED,
         Outcome::Failed | Outcome::Partial | Outcome::NotRun => ERROR,
         _ => FAILURE,
@@ -80,7 +80,7 @@ fn lost_test(change: &PointChange) -> Test {
 /// It fails with the run, also where no point does.
 fn run_test(findings: &Findings) -> Test {
     let result = findings.result;
-    let is_checked = findings.points.iter().any(|judged| judged.outcome == Outcome::Passed);
+    let is_checked = findings.points.iter().any(|judged| judged.outcome.holds());
     let element = match findings.tone {
         Tone::Bad if result.status == RunStatus::Complete || result.has_wrong_data() => {
             Some(FAILURE)
@@ -178,7 +178,7 @@ fn write(xml: &mut Xml, findings: &Findings) -> io::Result<()> {
     element(xml, "testsuites", attributes).write_inner_content(|xml| {
         suites.iter().try_for_each(|Suite { name, tests }| {
             // Jenkins takes all before the last dot for a package.
-            let class = format!("fabscope.{}", name.replace('.', "\u{2024}"));
+            let class = format!("fabscope.{}", name.replace('.', "_"));
             let started = result.started.trim_end_matches('Z').into();
             let attributes = [("name", name.clone()), ("timestamp", started)];
             element(xml, "testsuite", attributes.into_iter().chain(counts(tests.iter())))

@@ -46,7 +46,7 @@ impl Page {
 
     fn list(&mut self, items: impl IntoIterator<Item = impl AsRef<str>>) {
         let item = |text: &str| {
-            let text = escaped(text.trim_start());
+            let text = escaped(text).trim_start().to_string();
             // `- x`, `+ x` or `1. x` would start a list within the list.
             let digits = text.len() - text.trim_start_matches(|c: char| c.is_ascii_digit()).len();
             let (number, rest) = text.split_at(digits);

@@ -4,13 +4,13 @@ use itertools::Itertools;
 
 use super::findings::{Findings, Judged, Tone, case_of, notes};
 use crate::console::report::columns::{columns, micros};
-use crate::console::report::{comparison, matrix, table};
+use crate::console::report::table::{self, UNKNOWN};
+use crate::console::report::{comparison, matrix};
 use crate::model::comparison::{Comparison, PointChange, Verdict};
 use crate::model::result::{Point, ValidationStatus};
 use crate::model::units::size_text;
 
-const UNKNOWN: &str = "-";
-const CHANGES_SHOWN: usize = 20;
+const CHANGES_SHOWN: usize = 10;
 
 pub struct Table {
     pub titles: Vec<String>,
@@ -21,13 +21,21 @@ pub struct Table {
 }
 
 impl Table {
+    /// Leaves out the figures that no row has.
     fn new<T: ToString>(
         titles: impl IntoIterator<Item = T>,
         words: usize,
         rows: impl Iterator<Item = (Vec<String>, Option<Tone>)>,
     ) -> Option<Table> {
-        let titles = titles.into_iter().map(|title| title.to_string()).collect();
-        Some(Table { titles, words, rows: rows.collect() }).filter(|table| !table.rows.is_empty())
+        let mut titles = titles.into_iter().map(|title| title.to_string()).collect_vec();
+        let mut rows = rows.collect_vec();
+        for column in (words..titles.len()).rev() {
+            if rows.iter().all(|(cells, _)| cells[column] == UNKNOWN) {
+                titles.remove(column);
+                rows.iter_mut().for_each(|(cells, _)| drop(cells.remove(column)));
+            }
+        }
+        (!rows.is_empty()).then_some(Table { titles, words, rows })
     }
 }
 
@@ -52,10 +60,17 @@ pub fn blocks<'a>(findings: &'a Findings) -> Vec<Block<'a>> {
         let mut remarks = table::heading(result, bare, rows.is_grid);
         remarks[0] = format!("Times: {}", case.benchmark.sample_meaning());
         remarks.extend(table::slump(bare));
+        let by_launch = match bare.iter().flat_map(|point| &point.by_launch).any(|it| it.confirming)
+        {
+            true => {
+                "Each launch's typical time (us); those with a * were made to confirm a suspect"
+            }
+            false => "Each launch's typical time (us)",
+        };
         let tables = [
             ("", rows.figures()),
             ("Against the baseline", rows.changes()),
-            ("Each launch's typical time (us); * confirms a suspect", rows.launches()),
+            (by_launch, rows.launches()),
             ("Over time", rows.sweeps()),
         ];
         Block {
@@ -114,8 +129,7 @@ impl Rows<'_> {
 
     fn figures(&self) -> Option<Table> {
         let points = self.points.iter().map(|judged| judged.point).collect_vec();
-        let mut columns = columns(&points);
-        columns.retain(|(_, cell)| points.iter().any(|point| cell(&point.figures).is_some()));
+        let columns = columns(&points);
         self.table(columns.iter().map(|column| column.0).chain(["Outcome"]), |judged| {
             let cells = columns.iter().map(|(_, cell)| cell(&judged.point.figures));
             Some((

@@ -1,6 +1,6 @@
 //! Small charts of single points: every sample, and the course of a long run.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::fmt::Write;
 
 use itertools::Itertools;
@@ -15,6 +15,7 @@ use crate::stats::histogram::TimeHistogram;
 
 /// Of each kind in a report. They are most of its bytes and of the time it takes.
 const MOST_CHARTS: usize = 300;
+const CHARTS_PER_THREAD: usize = 64;
 const BAR_WIDTH: f32 = 3.0;
 
 pub struct Kind {
@@ -36,32 +37,44 @@ pub const KINDS: [Kind; 2] = [
     },
 ];
 
-/// The points that get a chart of one kind: those that fail, then others at even steps.
-pub struct Chosen<'a> {
+/// The charts of one kind.
+pub struct Drawn<'a> {
     kind: &'a Kind,
-    points: HashSet<(usize, u64)>,
+    charts: HashMap<(usize, u64), Markup>,
 }
 
 impl Kind {
-    pub fn choose(&self, all: &[Judged]) -> Chosen<'_> {
+    /// Those that fail, then others at even steps.
+    fn choose<'a>(&self, all: &[Judged<'a>]) -> Vec<&'a Point> {
         let (failing, others): (Vec<_>, Vec<_>) = (all.iter().filter(|it| (self.has)(it.point)))
             .partition(|judged| judged.outcome.tone() == Tone::Bad);
         let most_failing = MOST_CHARTS - others.len().min(MOST_CHARTS / 2);
         let room = MOST_CHARTS - failing.len().min(most_failing);
-        let chosen =
-            [(failing, most_failing), (others, room)].into_iter().flat_map(|(all, most)| {
-                let step = all.len().div_ceil(most.max(1)).max(1);
-                all.into_iter().step_by(step).map(|judged| identity(judged.point))
-            });
-        Chosen { kind: self, points: chosen.collect() }
+        let spread = |(all, most): (Vec<&Judged<'a>>, usize)| {
+            let step = all.len().div_ceil(most.max(1)).max(1);
+            all.into_iter().step_by(step).map(|judged| judged.point).collect_vec()
+        };
+        [(failing, most_failing), (others, room)].map(spread).concat()
+    }
+
+    pub fn draw_all(&self, all: &[Judged]) -> Drawn<'_> {
+        let chosen = self.choose(all);
+        let draw = |points: &[&Point]| {
+            points.iter().filter_map(|it| Some((identity(it), (self.draw)(it)?))).collect_vec()
+        };
+        let charts = std::thread::scope(|scope| {
+            let shares = chosen.chunks(CHARTS_PER_THREAD);
+            let threads = shares.map(|points| scope.spawn(move || draw(points))).collect_vec();
+            threads.into_iter().flat_map(|it| it.join().expect("drawing does not panic")).collect()
+        });
+        Drawn { kind: self, charts }
     }
 }
 
-impl Chosen<'_> {
+impl Drawn<'_> {
     pub fn figure(&self, block: &[Judged]) -> Markup {
         let all = block.iter().map(|judged| judged.point).filter(|point| (self.kind.has)(point));
-        let is_chosen = |point: &&Point| self.points.contains(&identity(point));
-        let charts = all.clone().filter(is_chosen).filter_map(self.kind.draw).collect_vec();
+        let charts = all.clone().filter_map(|it| self.charts.get(&identity(it))).collect_vec();
         let count = all.count();
         html! {
             @if !charts.is_empty() {

@@ -8,7 +8,7 @@ mod curves;
 use itertools::Itertools;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use self::closeups::Chosen;
+use self::closeups::Drawn;
 use super::findings::{Findings, Judged, Outcome, Tone, tally, worst};
 use super::tables::{self, Block, Table};
 use super::{plain, setup};
@@ -111,21 +111,21 @@ fn best_variants(result: &RunResult) -> Option<Markup> {
     })
 }
 
-fn block(block: &Block, is_open: bool, closeups: &[Chosen]) -> Markup {
+fn block(block: &Block, is_open: bool, closeups: &[Drawn]) -> Markup {
     html! {
         details open[is_open] {
             summary { b { (block.title) } (badges(block.points)) }
             @for remark in &block.remarks { p.remark { (remark) } }
             @for (tone, note) in &block.notes { p.note.(tone) { (note) } }
             @for (caption, figures) in &block.tables { (table(caption, figures)) }
-            @for chosen in closeups { (chosen.figure(block.points)) }
+            @for drawn in closeups { (drawn.figure(block.points)) }
         }
     }
 }
 
 fn figures(findings: &Findings) -> Markup {
     let blocks = tables::blocks(findings);
-    let closeups = closeups::KINDS.each_ref().map(|kind| kind.choose(&findings.points));
+    let closeups = closeups::KINDS.each_ref().map(|kind| kind.draw_all(&findings.points));
     let benchmark = |block: &Block| block.points[0].point.case.benchmark;
     let mut rows_left = MOST_ROWS_UNFOLDED;
     let mut unfolds = |block: &Block| {
