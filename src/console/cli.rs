@@ -1,9 +1,7 @@
 //! The command line.
 
-use std::fmt::Display;
 use std::net::IpAddr;
 use std::path::PathBuf;
-use std::str::FromStr;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
@@ -101,11 +99,11 @@ pub struct CompareFlags {
     #[arg(long)]
     pub json: bool,
     /// Set one backend of BASE against another of NEW
-    #[arg(long, value_name = "BASE,NEW", value_parser = two::<Backend>)]
+    #[arg(long, value_name = "BASE,NEW", value_parser = two_backends)]
     pub backends: Option<[Backend; 2]>,
     /// Set one variant of BASE against another of NEW
-    #[arg(long, value_name = "BASE,NEW", value_parser = two::<String>)]
-    pub variants: Option<[String; 2]>,
+    #[arg(long, value_name = "BASE,NEW")]
+    pub variants: Option<String>,
     /// Leave out the points that only BASE has
     #[arg(long)]
     pub common: bool,
@@ -132,10 +130,9 @@ pub struct ExportFlags {
     pub margin: Option<f64>,
 }
 
-fn two<T: FromStr<Err: Display>>(typed: &str) -> Result<[T; 2], String> {
-    let read = |name: &str| name.trim().parse().map_err(|error| format!("{error}"));
+fn two_backends(typed: &str) -> Result<[Backend; 2], String> {
     let (base, new) = typed.split_once(',').ok_or("give two names, with a comma between")?;
-    Ok([read(base)?, read(new)?])
+    Ok([base.parse()?, new.parse()?])
 }
 
 #[derive(Debug, Default, Args)]

@@ -16,6 +16,7 @@ use super::run::stop::Stop;
 use super::store::{self, Store};
 use super::{launch, run};
 use crate::model::case::Backend;
+use crate::model::catalogue::Pattern;
 use crate::model::comparison::DEFAULT_MARGIN;
 use crate::model::event::Event;
 use crate::model::inject::Injection;
@@ -72,6 +73,11 @@ impl Request {
         let mut plan = profile(name, flags)?.plan(default_backend)?;
         let case_numbers = plan.select(&flags.case)?;
         launch::check_plan(&plan, &launch::Site::current())?;
+        let only_starts = plan.cases.iter().all(|it| it.case.benchmark.pattern == Pattern::Startup);
+        ensure!(
+            flags.duration.is_none() || !only_starts,
+            "a soak stays in one launch: to repeat `startup`, give --launches"
+        );
         let options = run::Options {
             // Short enough to type, and exact in any JSON reader.
             seed: flags.seed.map_or_else(|| getrandom::u32().map(u64::from), Ok)?,

@@ -23,7 +23,11 @@ pub fn compare(flags: &CompareFlags) -> Result<Exit> {
     let options = compare::Options {
         margin: flags.margin,
         backends: flags.backends,
-        variants: flags.variants.clone(),
+        variants: flags
+            .variants
+            .as_ref()
+            .map(|typed| compare::variants::two(typed, &base))
+            .transpose()?,
         common: flags.common,
     };
     let names = [&flags.base, &flags.new].map(|path| path.display().to_string());

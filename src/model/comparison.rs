@@ -36,6 +36,8 @@ pub struct Comparison {
     pub points: Vec<PointChange>,
     /// How many points only the new side has measured.
     pub added: usize,
+    /// How many more only it has, and failed in. Any fails the comparison.
+    pub added_and_failed: usize,
     pub differences: Vec<Difference>,
 }
 
@@ -121,7 +123,7 @@ impl std::fmt::Display for Difference {
 
 impl Comparison {
     pub fn fails(&self) -> bool {
-        self.points.iter().any(|point| point.time.verdict.fails())
+        self.added_and_failed > 0 || self.points.iter().any(|point| point.time.verdict.fails())
     }
 
     /// `3 slower, 1 faster, 11 same`
@@ -132,7 +134,9 @@ impl Comparison {
         let tails = tails.filter(|tail| tail.verdict == Verdict::Slower).count();
         let tails = (tails > 0).then(|| format!("{tails} with a slower tail"));
         let added = (self.added > 0).then(|| format!("{} new and not judged", self.added));
-        verdicts.chain(tails).chain(added).join(", ")
+        let failed = (self.added_and_failed > 0)
+            .then(|| format!("{} new and FAILED", self.added_and_failed));
+        verdicts.chain(tails).chain(added).chain(failed).join(", ")
     }
 }
 

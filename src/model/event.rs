@@ -129,7 +129,10 @@ impl RunResult {
             }
             Event::Dropped { point, status, reason } => {
                 let point = &mut self.points[*point];
-                if !point.is_finished() {
+                // A point is `ok` already while further launches confirm it.
+                if !point.is_finished()
+                    || (point.status, *status) == (PointStatus::Ok, PointStatus::Failed)
+                {
                     point.status = *status;
                     point.reason = Some(reason.clone());
                 }

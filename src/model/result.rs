@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -319,6 +320,13 @@ impl RunResult {
     pub fn launch_of(&self, points: &[Point]) -> Option<&Launch> {
         let figure = points.iter().find_map(|point| point.by_launch.first())?;
         self.launches.get(figure.launch)
+    }
+
+    /// Those of the launches that measured these points. A fabric may fall back in only some.
+    pub fn transports_of(&self, points: &[Point]) -> Vec<&str> {
+        let launches = points.iter().flat_map(|point| &point.by_launch);
+        let launches = launches.filter_map(|figure| self.launches.get(figure.launch));
+        launches.map(|launch| launch.fabric.transport.as_str()).unique().collect()
     }
 
     pub fn has_wrong_data(&self) -> bool {

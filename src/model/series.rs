@@ -42,6 +42,10 @@ impl Series {
         &self.0
     }
 
+    pub fn sweeps(&self) -> u64 {
+        self.0.iter().fold(0, |sum, moment| sum.saturating_add(moment.sweeps))
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

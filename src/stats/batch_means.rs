@@ -53,13 +53,9 @@ impl BatchMeans {
         self.batches.len()
     }
 
-    pub fn means(&self) -> Vec<f64> {
-        self.batches.iter().map(Batch::mean).collect()
-    }
-
     /// The median of the batch means.
     pub fn typical(&self) -> Option<Estimate> {
-        median(self.means())
+        median(self.batches.iter().map(Batch::mean).collect())
     }
 
     /// Total time over total iterations, with Student's interval for that ratio.

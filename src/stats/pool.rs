@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::batch_means::BatchMeans;
 use super::histogram::TimeHistogram;
 use super::intervals::{hull, median_of_few, student};
 use crate::model::result::{Figures, IntervalFrom, RankMean, RankTimes, Times};
+
+const MOST_KEPT: usize = 512;
 
 /// Its memory does not grow with the number of measurements.
 #[derive(Clone, Debug, Default)]
@@ -15,13 +16,33 @@ pub struct Pool {
     totals: Figures,
     /// The iterations behind `totals`. A measurement that does not tell its own counts as one.
     weight: f64,
-    typicals: BatchMeans,
-    rates: BatchMeans,
+    typicals: Thinned,
+    rates: Thinned,
+}
+
+/// Every value, and past `MOST_KEPT` every second, fourth, ... Means of neighbours would let a few
+/// slow ones move the median.
+#[derive(Clone, Debug, Default)]
+struct Thinned {
+    kept: Vec<f64>,
+    seen: u64,
+    halvings: u32,
+}
+
+impl Thinned {
+    fn record(&mut self, value: f64) {
+        if self.kept.len() == MOST_KEPT {
+            self.kept = self.kept.iter().copied().step_by(2).collect();
+            self.halvings += 1;
+        }
+        self.kept.extend(self.seen.is_multiple_of(1 << self.halvings).then_some(value));
+        self.seen += 1;
+    }
 }
 
 impl Pool {
     pub fn is_empty(&self) -> bool {
-        self.typicals.count() == 0
+        self.typicals.seen == 0
     }
 
     pub fn add(&mut self, more: &Figures) {
@@ -33,8 +54,8 @@ impl Pool {
                 false => join(&self.totals, more, Share(weight / (self.weight + weight))),
             };
             self.weight += weight;
-            self.typicals.record(times.typical, 1);
-            more.bytes_per_s.into_iter().for_each(|rate| self.rates.record(rate, 1));
+            self.typicals.record(times.typical);
+            more.bytes_per_s.into_iter().for_each(|rate| self.rates.record(rate));
         }
         self.totals.lost = lost;
     }
@@ -42,12 +63,12 @@ impl Pool {
     /// `from` says what the measurements are. A single one keeps its own intervals.
     pub fn figures(&self, from: IntervalFrom, precision: f64) -> Figures {
         let mut figures = self.totals.clone();
-        let typical = median_of_few(self.typicals.means()).filter(|_| self.typicals.count() > 1);
+        let typical = median_of_few(self.typicals.kept.clone()).filter(|_| self.typicals.seen > 1);
         if let (Some(typical), Some(times)) = (typical, &mut figures.time_ns) {
             (times.typical, times.ci95) = (typical.value, typical.ci95);
             figures.interval_from = Some(from);
             figures.converged = Some(times.relative_ci().is_some_and(|reach| reach <= precision));
-            figures.bytes_per_s_ci95 = student(&self.rates.means())
+            figures.bytes_per_s_ci95 = student(&self.rates.kept)
                 .and_then(|ends| hull(ends.into_iter().chain(figures.bytes_per_s)));
         }
         figures
@@ -192,6 +213,20 @@ mod tests {
         assert!((times.mean / mean - 1.0).abs() < 1e-12);
         assert!((figures.bytes_per_s.unwrap() * mean / 1e12 - 1.0).abs() < 1e-12);
         assert_eq!(TimeHistogram::decode(&figures.histogram.unwrap()).unwrap().samples(), 520);
+    }
+
+    #[test]
+    fn a_few_slow_sweeps_do_not_move_the_typical_time_of_a_long_soak() {
+        let mut pool = Pool::default();
+        for sweep in 0..50_000 {
+            let typical = if sweep % 21 == 0 { 1000.0 } else { 100.0 };
+            pool.add(&Figures {
+                time_ns: Some(Times { typical, ..Times::default() }),
+                ..Figures::default()
+            });
+        }
+        assert_eq!(pool.figures(IntervalFrom::Batches, 0.02).time_ns.unwrap().typical, 100.0);
+        assert!(pool.typicals.kept.len() <= MOST_KEPT);
     }
 
     #[test]

@@ -41,8 +41,7 @@ fn only_the_suspect_is_confirmed_and_every_attempt_is_kept() {
         (result.status, result.failures[0].kind),
         (RunStatus::Complete, FailureKind::Regression)
     );
-    let sweeps: u64 = result.points[1].series.moments().iter().map(|moment| moment.sweeps).sum();
-    assert!(result.launches.len() == 6 && sweeps >= 4 * 4);
+    assert!(result.launches.len() == 6 && result.points[1].series.sweeps() >= 4 * 4);
 }
 
 #[test]

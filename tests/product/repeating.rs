@@ -56,6 +56,23 @@ fn wrong_data_in_one_launch_fails_the_point_for_good_and_the_rest_go_on() {
 }
 
 #[test]
+fn an_optional_fabric_that_goes_away_between_launches_fails_the_run() {
+    let scene = Scene::new();
+    std::os::unix::fs::symlink(crate::fake_fabric::library(), scene.path("fabric.so")).unwrap();
+    let fabric = format!(
+        "--provider efa --set launch.env.FABSCOPE_LIBFABRIC={}",
+        scene.path("fabric.so").display()
+    );
+    let running = scene.start(&format!(
+        "fabscope run --benchmark pingpong --sizes 8 {fabric} --set optional=true --launches 400"
+    ));
+    eventually("a launch is saved", || scene.saved().filter(|it| it.points[0].by_launch.len() > 1));
+    std::fs::remove_file(scene.path("fabric.so")).unwrap();
+    let done = running.finish().exits(4).says("it ran in an earlier launch");
+    assert_eq!(done.statuses(), [PointStatus::Failed]);
+}
+
+#[test]
 fn a_run_stopped_between_launches_is_partial_and_keeps_what_it_has() {
     let scene = Scene::new();
     let running = scene.start(&format!("{PINGPONG} --sizes 8 --launches 400"));
@@ -110,6 +127,7 @@ fn a_bad_variant_or_sweep_is_refused_before_any_launch() {
     for (flags, cause) in [
         ("--sweep A", "expected NAME=A,B,C"),
         ("--sweep A=1", "two values"),
+        ("--sweep A=1,2 --sweep A=3,4", "A is swept already"),
         ("--sweep A=1,1", "two variants are named `A=1`"),
         ("--sweep API_TOKEN=x,y", "named like a secret"),
         ("--sweep A=1,2 --set variant=A=3", "unknown variant"),
@@ -147,7 +165,7 @@ fn a_soak_stays_in_one_launch_and_keeps_a_bounded_series() {
         .prints(" sweeps; the slowest");
     let point = &done.result().points[0];
     let moments = point.series.moments();
-    let sweeps: u64 = moments.iter().map(|moment| moment.sweeps).sum();
+    let sweeps = point.series.sweeps();
     assert_eq!((done.result().launches.len(), point.status), (1, PointStatus::Ok));
     assert!(sweeps > 1 && moments.len() <= 256 && moments.is_sorted_by_key(|moment| moment.at_s));
     assert_eq!(

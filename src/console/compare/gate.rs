@@ -6,7 +6,7 @@ use super::pairing::{Pair, Partner};
 use super::{Options, Side, compare, launch_times, paired};
 use crate::model::comparison::{Comparison, Verdict, signed_percent};
 use crate::model::result::RunResult;
-use crate::model::units::size_text;
+use crate::model::units::{percent_text, size_text};
 use crate::stats::change::{gross_factor, undisturbed_change};
 
 /// A suspect is slower once it has had this many launches in which to clear itself. They take
@@ -14,6 +14,9 @@ use crate::stats::change::{gross_factor, undisturbed_change};
 pub const CONFIRMATIONS: usize = 20;
 /// A gross change needs no such patience.
 const CONFIRMATIONS_IF_GROSS: usize = 4;
+/// A baseline with fewer launches may owe its figure to luck, so only a plain loss fails on it.
+const FEW_LAUNCHES: usize = 4;
+const LEAST_MARGIN_IF_FEW: f64 = 0.2;
 const FAILURES_SHOWN: usize = 8;
 
 pub struct Baseline {
@@ -39,13 +42,22 @@ impl Baseline {
     fn suspicion(&self, new: &RunResult, base_point: usize, new_point: usize) -> Option<Suspicion> {
         let (before, after) = (&self.result.points[base_point], &new.points[new_point]);
         let [base_times, new_times] = launch_times([(&self.result, before), (new, after)]);
-        let change =
-            undisturbed_change(base_times, new_times).filter(|change| *change > self.margin)?;
+        let least = if base_times.len() < FEW_LAUNCHES { LEAST_MARGIN_IF_FEW } else { 0.0 };
+        let change = undisturbed_change(base_times, new_times)
+            .filter(|change| *change > self.margin.max(least))?;
         let is_gross = 1.0 + change >= gross_factor(after.size);
         let confirming = after.by_launch.iter().filter(|figure| figure.confirming).count();
         let is_confirmed =
             confirming >= if is_gross { CONFIRMATIONS_IF_GROSS } else { CONFIRMATIONS };
         Some(Suspicion { change, launches: after.by_launch.len(), is_confirmed })
+    }
+
+    pub fn warning(&self) -> Option<String> {
+        let launches = self.result.points.iter().map(|point| point.by_launch.len()).max()?;
+        (launches < FEW_LAUNCHES && self.margin < LEAST_MARGIN_IF_FEW).then(|| {
+            let margin = percent_text(LEAST_MARGIN_IF_FEW);
+            format!("{} has under {FEW_LAUNCHES} launches, so the gate's margin is {margin}. The `regression` profile has enough", self.name)
+        })
     }
 
     /// The places in `new` of the points that need another launch.
@@ -74,12 +86,10 @@ impl Baseline {
                         format!("confirmed: {change} even at the fast end of {launches} launches"),
                     )
                 }
-                Some(_) => {
-                    (Verdict::Unsure, "the run ended before this suspect was confirmed".into())
-                }
+                Some(_) => (Verdict::Missing, "it looks slower, and could not be confirmed".into()),
                 None if point.time.verdict == Verdict::Slower => (
                     Verdict::Unsure,
-                    "not confirmed: undisturbed launches are within the margin".into(),
+                    "not confirmed: its fastest launches are within the margin".into(),
                 ),
                 None => continue,
             };

@@ -43,18 +43,21 @@ impl Default for Options {
 /// An error means that there is nothing to compare.
 pub fn compare(base: Side, new: Side, options: &Options) -> Result<Comparison> {
     let (pairs, added) = paired(base, new, options)?;
+    let added_with =
+        |status| added.iter().filter(|place| new.result.points[**place].status == status).count();
     let judged = |pair: &Pair| point_change(base.result, new.result, pair, options.margin);
     Ok(Comparison {
         base: base.name.into(),
         new: new.name.into(),
         margin: options.margin,
         points: pairs.iter().map(judged).collect(),
-        added,
+        added: added_with(PointStatus::Ok),
+        added_and_failed: added_with(PointStatus::Failed),
         differences: differences::between(base.result, new.result, &pairs),
     })
 }
 
-fn paired(base: Side, new: Side, options: &Options) -> Result<(Vec<Pair>, usize)> {
+fn paired(base: Side, new: Side, options: &Options) -> Result<(Vec<Pair>, Vec<usize>)> {
     let chosen = |side: Side, nth: usize| {
         let is_chosen = |point: &Point| {
             options.backends.is_none_or(|both| both[nth] == point.case.backend)
@@ -74,7 +77,7 @@ fn paired(base: Side, new: Side, options: &Options) -> Result<(Vec<Pair>, usize)
         Ok(points)
     };
     let sides = [(base.result, chosen(base, 0)?), (new.result, chosen(new, 1)?)];
-    let (mut pairs, added) = pairing::pair(sides, options.backends.is_some());
+    let (mut pairs, added) = pairing::pair(sides, options);
     pairs.retain(|pair| !options.common || matches!(pair.partner, Partner::Like(_)));
     ensure!(!pairs.is_empty(), "{} has no point to compare with {}", base.name, new.name);
     Ok((pairs, added))

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::is_imported;
+use super::{Options, is_imported};
 use crate::model::case::{Case, Validate};
 use crate::model::result::{PointStatus, RunResult};
 
@@ -30,6 +30,8 @@ const PATH_KEYS: [&str; 12] = [
 ];
 /// Each backend has its own default for these.
 const BACKENDS_OWN_KEYS: [&str; 2] = ["barrier", "buffers"];
+/// Stands among the keys that define the work where both sides have variants.
+const VARIANT_NAME: &str = "the variant";
 /// Bounds the search among leftovers, which compares each with each.
 const CANDIDATES: usize = 64;
 
@@ -65,8 +67,11 @@ struct Identity {
 }
 
 impl Identity {
-    fn new(case: &Case, imported: bool) -> Identity {
-        let keys = keys_of(case);
+    fn new(case: &Case, imported: bool, by_variant: bool) -> Identity {
+        let mut keys = keys_of(case);
+        keys.extend(
+            case.variant.clone().filter(|_| by_variant).map(|name| (VARIANT_NAME.into(), name)),
+        );
         let without = |left_out: &[&str]| {
             let kept = keys
                 .iter()
@@ -120,11 +125,11 @@ struct Entry {
     skipped: bool,
 }
 
-fn entries((result, places): (&RunResult, Vec<usize>)) -> Vec<Entry> {
+fn entries((result, places): (&RunResult, Vec<usize>), by_variant: bool) -> Vec<Entry> {
     let by_case = places.chunk_by(|a, b| result.points[*a].case == result.points[*b].case);
     let of_case = by_case.flat_map(|places| {
         let imported = places.iter().any(|place| is_imported(result, &result.points[*place]));
-        let identity = Rc::new(Identity::new(&result.points[places[0]].case, imported));
+        let identity = Rc::new(Identity::new(&result.points[places[0]].case, imported, by_variant));
         places.iter().map(move |&place| {
             let point = &result.points[place];
             let skipped = point.status == PointStatus::Skipped;
@@ -134,10 +139,19 @@ fn entries((result, places): (&RunResult, Vec<usize>)) -> Vec<Entry> {
     of_case.collect()
 }
 
-/// Each side is a result and the places of its points that take part. Also gives how many points
-/// only the new side has.
-pub fn pair(sides: [(&RunResult, Vec<usize>); 2], across_backends: bool) -> (Vec<Pair>, usize) {
-    let [mut base, new] = sides.map(entries);
+/// Each side is a result and the places of its points that take part. Also gives the places of
+/// those that only the new side has.
+pub fn pair(sides: [(&RunResult, Vec<usize>); 2], options: &Options) -> (Vec<Pair>, Vec<usize>) {
+    let has_variants = |result: &RunResult| {
+        result
+            .points
+            .iter()
+            .any(|point| point.case.variant.is_some() && !is_imported(result, point))
+    };
+    let by_variant =
+        options.variants.is_none() && sides.iter().all(|(result, _)| has_variants(result));
+    let across_backends = options.backends.is_some();
+    let [mut base, new] = sides.map(|side| entries(side, by_variant));
     base.retain(|entry| !entry.skipped);
     let mut partners: Vec<Option<usize>> = vec![None; base.len()];
     let mut is_taken = vec![false; new.len()];
@@ -191,5 +205,5 @@ pub fn pair(sides: [(&RunResult, Vec<usize>); 2], across_backends: bool) -> (Vec
             None => find(entry).unwrap_or(Partner::None),
         },
     });
-    (pairs.collect(), leftovers.values().map(Vec::len).sum())
+    (pairs.collect(), leftovers.values().flatten().map(|entry| entry.place).collect())
 }

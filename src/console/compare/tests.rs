@@ -127,6 +127,39 @@ fn two_backends_of_one_result_are_compared_on_request() {
 }
 
 #[test]
+fn a_variant_is_held_against_one_of_another_name_only_on_request() {
+    let named = |name: &str| Case { variant: Some(name.into()), ..case("pingpong") };
+    let (base, new) = (result(&[(&named("X=a,b"), 8, 1.0)]), result(&[(&named("X=c,d"), 8, 1.0)]));
+    assert_eq!(verdicts(&with(&base, &new, &Options::default())), [Verdict::Incomparable]);
+    let variants = variants::two("X=a,b,X=c,d", &base).ok();
+    assert_eq!(
+        verdicts(&with(&base, &new, &Options { variants, ..Options::default() })),
+        [Verdict::Same]
+    );
+}
+
+#[test]
+fn a_failed_point_that_only_the_new_side_has_fails_the_comparison() {
+    let case = case("pingpong");
+    let mut new = result(&[(&case, 8, 1.0), (&case, 16, 1.0)]);
+    new.points[1].status = PointStatus::Failed;
+    let comparison = with(&result(&[(&case, 8, 1.0)]), &new, &Options::default());
+    assert!(comparison.fails() && comparison.summary() == "1 same, 1 new and FAILED");
+}
+
+#[test]
+fn the_gate_fails_an_unconfirmed_suspect_and_is_lenient_on_one_lucky_launch() {
+    let case = case("pingpong");
+    let mut baseline =
+        Baseline { name: String::new(), result: result(&[(&case, 8, 1.0)]), margin: 0.05 };
+    let slower = result(&[(&case, 8, 1.15)]);
+    assert_eq!(verdicts(&baseline.verdicts(&slower).unwrap()), [Verdict::Missing]);
+    baseline.result.points[0].by_launch.truncate(1);
+    assert_eq!(verdicts(&baseline.verdicts(&slower).unwrap()), [Verdict::Unsure]);
+    assert_eq!(baseline.suspects(&result(&[(&case, 8, 1.25)])), [0]);
+}
+
+#[test]
 fn a_point_that_did_not_finish_on_either_side_fails() {
     let sound = result(&[(&case("pingpong"), 8, 1.0)]);
     for status in
@@ -181,7 +214,7 @@ fn each_range_of_sizes_gets_its_best_variant() {
         ["old", "new"].map(|name| Case { variant: Some(name.into()), ..case("pingpong") });
     let factors = [(8, 1.0), (16, 1.0), (32, 0.5), (64, 0.7), (128, 0.95), (256, 2.0)];
     let points = factors.map(|(size, factor)| [(&old, size, 1.0), (&new, size, factor)]).concat();
-    let best = variants::best(&result(&points), "old");
+    let best = variants::best(&result(&points));
     let ranges =
         Vec::from_iter(best.iter().map(|it| (&it.sizes[..], it.best.as_str(), it.verdict)));
     assert_eq!(

@@ -1,5 +1,6 @@
 //! The best variant for each range of sizes.
 
+use anyhow::{Context, Result};
 use itertools::Itertools;
 
 use super::each_launch;
@@ -18,9 +19,24 @@ struct Choice<'a> {
     change: Change,
 }
 
-/// `first` names the variant that the others must beat.
-pub fn best(result: &RunResult, first: &str) -> Vec<BestVariant> {
-    // A variant may choose these for itself.
+/// Reads `A,B`, where A is a variant of `base`. Their names may hold commas too.
+pub fn two(typed: &str, base: &RunResult) -> Result<[String; 2]> {
+    let names =
+        base.points.iter().filter_map(|point| point.case.variant.as_deref()).unique().collect_vec();
+    let splits =
+        typed.match_indices(',').map(|(at, _)| [typed[..at].trim(), typed[at + 1..].trim()]);
+    let both = splits.rev().find(|[first, _]| names.contains(first));
+    both.map(|both| both.map(String::from)).with_context(|| {
+        format!(
+            "--variants {typed}: give two names with a comma between. The base has: {}",
+            names.join("; ")
+        )
+    })
+}
+
+/// The variant to beat is the first that finished the point.
+pub fn best(result: &RunResult) -> Vec<BestVariant> {
+    // A variant may choose its endpoint for itself.
     let shared = |case: &Case| {
         let mut case = Case { variant: None, ..case.clone() };
         case.fabric.endpoint = None;
@@ -37,7 +53,7 @@ pub fn best(result: &RunResult, first: &str) -> Vec<BestVariant> {
     let mut all = Vec::new();
     for group in groups.sorted_by_key(|group| group[0][0].case_index) {
         let by_size = group.iter().copied().flatten().into_group_map_by(|point| point.size);
-        let choices = by_size.values().filter_map(|points| choose(points, first));
+        let choices = by_size.values().filter_map(|points| choose(points));
         let choices = choices.sorted_by_key(|choice| choice.size).collect_vec();
         let runs = choices.chunk_by(|a, b| (a.best, a.verdict) == (b.best, b.verdict));
         all.extend(runs.filter_map(|run| {
@@ -56,9 +72,10 @@ pub fn best(result: &RunResult, first: &str) -> Vec<BestVariant> {
     all
 }
 
-fn choose<'a>(points: &[&'a Point], first: &'a str) -> Option<Choice<'a>> {
+fn choose<'a>(points: &[&'a Point]) -> Option<Choice<'a>> {
     let times = |point: &Point| each_launch(point, |figure| Some(figure.typical_ns));
-    let base = points.iter().find(|point| point.case.variant.as_deref() == Some(first))?;
+    let base = points.iter().find(|point| !times(point).is_empty())?;
+    let first = base.case.variant.as_deref()?;
     let against = |point: &&'a Point| {
         let name = point.case.variant.as_deref().filter(|name| *name != first)?;
         Some((name, judge(times(base), times(point), DEFAULT_MARGIN, gross_factor(base.size))?))

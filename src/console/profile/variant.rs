@@ -24,6 +24,7 @@ pub struct Draft {
     keys: Vec<Entry>,
     /// The variables that `--sweep` gives it, which no other flag overrides.
     swept: Vec<Entry>,
+    swept_names: Vec<String>,
 }
 
 /// A variant, or the profile itself where it has none.
@@ -59,7 +60,7 @@ impl Profile {
         let (names, keys): (Vec<_>, Vec<_>) = table.entries()?.iter().cloned().partition(is_name);
         let name =
             &names.first().ok_or_else(|| table.origin.error("this variant has no `name`"))?.node;
-        let draft = Draft { name: name.text()?.trim().into(), keys, swept: Vec::new() };
+        let draft = Draft { name: name.text()?.trim().into(), keys, ..Draft::default() };
         self.set_variants(&name.origin, self.variants.iter().cloned().chain([draft]).collect())
     }
 
@@ -72,6 +73,9 @@ impl Profile {
             anyhow::bail!(
                 "--sweep {name}: its values would be saved, and it is named like a secret"
             );
+        }
+        if self.variants.iter().any(|draft| draft.swept_names.iter().any(|swept| swept == name)) {
+            return Err(origin.error(format!("{name} is swept already")));
         }
         let values = Node::from_flag(origin.clone(), values)?.items()?;
         let values: Vec<&str> =
@@ -88,6 +92,7 @@ impl Profile {
             let label =
                 if value.is_empty() { format!("{name} as is") } else { format!("{name}={value}") };
             draft.name = format!("{} {label}", draft.name).trim().into();
+            draft.swept_names.push(name.into());
             if !value.is_empty() {
                 let variable = entry(name, Value::Text(value.to_string()));
                 draft.swept.push(entry("env", Value::Table(vec![variable])));

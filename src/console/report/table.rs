@@ -73,7 +73,7 @@ pub fn heading(result: &RunResult, points: &[Point], is_grid: bool) -> Vec<Strin
     lines.push(format!(
         "{}; transport {}{}; {}{}",
         launch.fabric.library,
-        launch.fabric.transport,
+        result.transports_of(points).join(", in other launches "),
         if lanes.is_empty() { String::new() } else { format!(" ({})", lanes.join(", ")) },
         launch.placement(),
         warning.unwrap_or_default()
@@ -130,7 +130,7 @@ pub fn slump(points: &[Point]) -> Option<String> {
         moments.filter_map(move |moment| Some((moment.worst_ns / typical?, point, moment.at_s)))
     });
     let (ratio, point, at_s) = moments.max_by(|a, b| a.0.total_cmp(&b.0))?;
-    let sweeps: u64 = point.series.moments().iter().map(|moment| moment.sweeps).sum();
+    let sweeps = point.series.sweeps();
     Some(format!(
         "{sweeps} sweeps; the slowest took {} times the typical time, at {}, {at_s:.0} s into the run",
         three_digits(ratio),

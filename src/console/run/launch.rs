@@ -222,10 +222,10 @@ impl Session<'_> {
         let (mut points, mut too_large) = (Vec::new(), Vec::new());
         for (id, size) in run.open_points(index) {
             if let Some(reason) = beyond_backend(&case, size, &launch.fabric) {
-                run.emit(Event::Dropped { point: id, status: PointStatus::Skipped, reason });
+                run.drop_point(id, PointStatus::Skipped, &reason);
             } else if let Some(reason) = hosts.too_little_memory(&case, size) {
                 too_large.push((id, reason.clone()));
-                run.emit(Event::Dropped { point: id, status: PointStatus::Failed, reason });
+                run.drop_point(id, PointStatus::Failed, &reason);
             } else {
                 points.push(JobPoint { id, size });
             }
@@ -255,7 +255,7 @@ impl Session<'_> {
                 self.recorder.measured(point, figures, checked, last);
             }
             Up::Skipped { point, reason } => {
-                self.run.emit(Event::Dropped { point, status: PointStatus::Skipped, reason });
+                self.run.drop_point(point, PointStatus::Skipped, &reason);
             }
             Up::UsedTcp { bytes } => {
                 let fabric = self.run.result().launches[self.index].fabric.clone();

@@ -21,6 +21,7 @@ use std::ops::Range;
 use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant, SystemTime};
 
+use itertools::Itertools;
 use tokio::task::LocalSet;
 
 use self::passes::Pass;
@@ -31,7 +32,6 @@ use super::compare::variants;
 use super::launch::Site;
 use super::launch::allocation::{self, Allocation};
 use super::profile::plan::{LaunchKey, Plan};
-use crate::model::comparison::Verdict;
 use crate::model::event::Event;
 use crate::model::fault::Fault;
 use crate::model::inject::Injection;
@@ -109,7 +109,8 @@ pub fn supervise(
         site: RefCell::new(Site::current()),
         result: RefCell::new(planned),
     };
-    plan.warnings.iter().for_each(|warning| run.warn(warning.clone()));
+    let of_baseline = options.baseline.as_ref().and_then(Baseline::warning);
+    plan.warnings.iter().cloned().chain(of_baseline).for_each(|warning| run.warn(warning));
     if let Some((typed, _)) = &options.injection {
         run.warn(format!(
             "--inject {typed} harms messages on purpose: this is no measure of the fabric"
@@ -262,15 +263,12 @@ impl Run<'_> {
 
     /// Fails the point that a launch ended in. False if that was not the point's doing.
     fn blame(&self, point: usize, kind: FailureKind, message: &str) -> bool {
-        let was_open = self.due.borrow_mut().remove(&point) && !self.is_dropped(point);
+        let was_open = self.due.borrow().contains(&point) && !self.is_dropped(point);
         match kind {
             FailureKind::WrongData => self.emit(Event::WrongData { point, fault: None }),
             FailureKind::RankLost => {}
-            _ => self.emit(Event::Dropped {
-                point,
-                status: PointStatus::Failed,
-                reason: message.into(),
-            }),
+            _ if was_open => self.drop_point(point, PointStatus::Failed, message),
+            _ => {}
         }
         // A rank reports wrong data that it cannot survive just before it fails.
         was_open || kind == FailureKind::WrongData
@@ -310,23 +308,21 @@ impl Run<'_> {
 
     /// Holds the variants against each other, and a run that `is_whole` against its baseline.
     fn judge(&self, is_whole: bool) {
-        if let [first, _, ..] = &self.plan.variants[..] {
-            let best = variants::best(&self.result(), &first.name);
+        if self.plan.variants.len() > 1 {
+            let best = variants::best(&self.result());
+            if best.is_empty() && is_whole {
+                self.warn(
+                    "no variant is named best: no two finished the same case on as many ranks"
+                        .into(),
+                );
+            }
             self.emit(Event::BestVariants(best));
         }
         let baseline = self.options.baseline.as_ref().filter(|_| is_whole);
-        let Some(mut comparison) = baseline.and_then(|baseline| baseline.verdicts(&self.result()))
+        let Some(comparison) = baseline.and_then(|baseline| baseline.verdicts(&self.result()))
         else {
             return;
         };
-        // Its finished points have had no chance to be confirmed as slower.
-        for point in comparison.points.iter_mut().filter(|point| !point.time.verdict.fails()) {
-            let case = point.new_point.map(|place| self.result().points[place].case_index);
-            if case.is_some_and(|case| self.skipped_by_user.borrow().contains(&case)) {
-                point.time.verdict = Verdict::Missing;
-                point.reason = Some(format!("its case was {SKIPPED_BY_USER}"));
-            }
-        }
         let account = gate::account(&comparison);
         self.emit(Event::Compared(Box::new(comparison)));
         if let Some((point, detail)) = account {
@@ -391,8 +387,27 @@ impl Run<'_> {
             if let Some((first, detail)) = missed {
                 self.report(FailureKind::Requirement, Some(points.start + first), detail);
             }
+            let transports =
+                self.result().transports_of(&self.result().points[points.clone()]).join(", ");
+            if transports.contains(", ") {
+                self.warn(format!(
+                    "figures of launches on different transports are pooled: {transports}"
+                ));
+            }
             self.emit(Event::CaseEnded { points });
         }
+    }
+
+    /// What an earlier launch could measure cannot be skipped: something has broken since.
+    fn drop_point(&self, point: usize, mut status: PointStatus, reason: &str) {
+        let by_user =
+            self.skipped_by_user.borrow().contains(&self.result().points[point].case_index);
+        if status == PointStatus::Skipped && !by_user && !self.tallies.borrow()[point].is_fresh() {
+            status = PointStatus::Failed;
+            self.report_once(format!("it ran in an earlier launch, but now {reason}"));
+        }
+        self.due.borrow_mut().remove(&point);
+        self.emit(Event::Dropped { point, status, reason: reason.into() });
     }
 
     /// Ends a case. Without a `status`, its open points stay partial or not run.
@@ -400,9 +415,10 @@ impl Run<'_> {
         if self.has_ended(case) {
             return;
         }
-        for point in self.unfinished(case) {
+        let suspects = self.open_points(case).into_iter().map(|(point, _)| point);
+        for point in self.unfinished(case).into_iter().chain(suspects).unique() {
             let status = status.unwrap_or(self.result().points[point].status);
-            self.emit(Event::Dropped { point, status, reason: reason.into() });
+            self.drop_point(point, status, reason);
         }
         self.end_case(case);
     }
@@ -420,9 +436,14 @@ impl Run<'_> {
             let status = if is_optional(case) { PointStatus::Skipped } else { PointStatus::Failed };
             self.drop_case(*case, Some(status), &reason);
         }
-        let is_new = !self.result().failures.iter().any(|failure| failure.detail == reason);
-        if is_new && !cases.iter().all(is_optional) {
-            self.report(FailureKind::Unavailable, None, reason);
+        if !cases.iter().all(is_optional) {
+            self.report_once(reason);
+        }
+    }
+
+    fn report_once(&self, unavailable: String) {
+        if !self.result().failures.iter().any(|failure| failure.detail == unavailable) {
+            self.report(FailureKind::Unavailable, None, unavailable);
         }
     }
 
