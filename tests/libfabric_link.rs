@@ -117,7 +117,7 @@ impl Control {
         let Control { me, members, .. } = *self;
         libfabric::open(
             &Request::plain(provider),
-            &Wiring { me, members, one_host: true, yielding: true, exchange },
+            &Wiring { me, members, one_host: true, yielding: true, first_pair: None, exchange },
         )
     }
 }
@@ -417,7 +417,8 @@ fn members_that_never_yield_trade_messages() {
     pass_in_copies(2, None, |me| {
         let control = Control::new(me, 2);
         let exchange = &|bytes| Ok(control.exchange(bytes));
-        let wiring = Wiring { me, members: 2, one_host: true, yielding: false, exchange };
+        let wiring =
+            Wiring { me, members: 2, one_host: true, yielding: false, first_pair: None, exchange };
         let (link, fabric) = libfabric::open(&Request::plain(Some("shm")), &wiring).unwrap();
         let mut peer = Peer { me, other: me ^ 1, link, fabric, control };
         [8, 5000].into_iter().for_each(|len| peer.round_trip(len, len));
@@ -514,7 +515,14 @@ fn a_rank_that_ends_itself_while_connecting_leaves_no_shared_memory_file() {
             assert_eq!(shm_files_of(process::id()), 0);
             anyhow::bail!("the console is gone")
         };
-        let wiring = Wiring { me: 0, members: 2, one_host: true, yielding: true, exchange };
+        let wiring = Wiring {
+            me: 0,
+            members: 2,
+            one_host: true,
+            yielding: true,
+            first_pair: None,
+            exchange,
+        };
         let error = libfabric::open(&Request::plain(Some("shm")), &wiring).err().unwrap();
         assert_eq!(error.root_cause().to_string(), "the console is gone");
     });

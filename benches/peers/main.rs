@@ -6,6 +6,7 @@ mod console;
 mod gate;
 mod launch;
 mod libfabric;
+mod links;
 mod mpi;
 mod programs;
 mod results;
@@ -31,6 +32,9 @@ const COMPARISONS: &[(&str, Comparison)] = &[
     ("results", results::commands),
     ("scale", launch::scale),
     ("start", launch::start),
+    ("links", links::faults),
+    ("links-healthy", links::healthy),
+    ("links-scale", links::scale),
 ];
 
 fn main() {

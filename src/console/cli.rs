@@ -4,10 +4,12 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand};
+use clap::builder::Resettable;
+use clap::{Arg, Args, Parser, Subcommand};
 
 use super::schema::Document;
 use crate::model::case::Backend;
+use crate::model::links::By;
 use crate::model::units::{parse_duration, parse_percent};
 
 /// Measures and verifies HPC interconnects.
@@ -33,6 +35,8 @@ pub enum Command {
         #[command(flatten)]
         flags: Box<RunFlags>,
     },
+    /// Measure every pair of hosts, and name the bad node or link
+    Links(Box<LinksFlags>),
     /// Print a saved result, or another tool's output, as a table
     Show {
         result: PathBuf,
@@ -84,6 +88,39 @@ pub enum Command {
     /// Holds control links for a console that is short of open files
     #[command(hide = true)]
     Relay { capacity: usize },
+}
+
+#[derive(Debug, Args)]
+#[command(mut_args = for_a_scan)]
+pub struct LinksFlags {
+    /// A profile for its [launch] and [defaults], with `require` for an acceptance test
+    pub profile: Option<String>,
+    /// Let the pairs take turns, so that none can disturb another
+    #[arg(long)]
+    pub serial: bool,
+    /// Give each host four partners only. That finds a bad node, but few bad pairs
+    #[arg(long)]
+    pub quick: bool,
+    /// host; or within one host core, numa or rank [default: host if there are several]
+    #[arg(long, value_name = "ROWS")]
+    pub by: Option<By>,
+    /// Go on with this saved scan, and save to it unless --output is given
+    #[arg(long, value_name = "RESULT", conflicts_with_all = ["profile", "quick", "by"])]
+    pub resume: Option<PathBuf>,
+    #[command(flatten)]
+    pub run: RunFlags,
+}
+
+fn for_a_scan(flag: Arg) -> Arg {
+    match flag.get_id().as_str() {
+        "case" | "baseline" | "duration" | "benchmark" | "launches" | "sweep" => flag.hide(true),
+        "margin" => flag
+            .requires(Resettable::Reset)
+            .help("How much slower than its like a pair may be [default: 10%]"),
+        "sizes" => flag.help("For bandwidth; or two, for latency and bandwidth [default: 8,1MiB]"),
+        "ranks" => flag.help("Map this many processes of one host"),
+        _ => flag,
+    }
 }
 
 #[derive(Debug, Args)]

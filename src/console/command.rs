@@ -56,9 +56,12 @@ pub fn run(profile: Option<&str>, flags: &RunFlags) -> Result<Exit> {
         });
     }
     let stop = Stop::on_signals()?;
-    let prepared = request.prepare(flags)?;
+    execute(request.prepare(flags)?, stop, flags)
+}
+
+pub fn execute(prepared: Prepared, stop: std::sync::Arc<Stop>, flags: &RunFlags) -> Result<Exit> {
     prepared.store.warning.iter().for_each(|warning| note(&format!("warning: {warning}")));
-    if flags.headless || flags.json || !can_draw() {
+    if flags.headless || flags.json || !can_draw() || prepared.planned.links.is_some() {
         return Ok(run_headless(prepared, &stop, flags.json));
     }
     let (Feed { planned, events, .. }, thread) = prepared.start(&stop);
@@ -73,8 +76,8 @@ fn run_headless(prepared: Prepared, stop: &std::sync::Arc<Stop>, json: bool) -> 
     let (Feed { planned, events, finished }, thread) = prepared.start(stop);
     let (_, printed) = headless::follow(planned, events, finished, !json);
     let outcome = thread.join().expect("a run does not panic");
-    let printed = printed
-        .and_then(|()| if json { report::print(&store::json(&outcome.result)) } else { Ok(()) });
+    let printed =
+        printed.and_then(|()| if json { report::print_json(&outcome.result) } else { Ok(()) });
     conclude(&outcome, printed, stop)
 }
 
@@ -92,7 +95,11 @@ fn conclude(
     match result.status {
         RunStatus::Interrupted => Exit::Signal(stop.signal()),
         _ if result.has_wrong_data() => Exit::WrongData,
-        RunStatus::Complete if delivered && result.failures.is_empty() => Exit::Good,
+        RunStatus::Complete
+            if delivered && result.failures.is_empty() && !result.has_suspects() =>
+        {
+            Exit::Good
+        }
         RunStatus::Complete if delivered => Exit::GateFailed,
         _ => Exit::CouldNotFinish,
     }

@@ -6,6 +6,7 @@ pub mod compare;
 mod doctor;
 pub mod export;
 mod launch;
+pub mod links;
 pub mod profile;
 mod report;
 pub mod request;
@@ -30,6 +31,7 @@ pub fn main(cli: Cli) -> ExitCode {
             doctor::main(hosts.as_deref(), launcher, json)
         }
         Some(Command::Run { profile, flags }) => command::run(profile.as_deref(), &flags),
+        Some(Command::Links(flags)) => links::main(*flags),
         Some(Command::Show { result, json }) => saved::show(&result, json),
         Some(Command::Compare(flags)) => saved::compare(&flags),
         Some(Command::Export(flags)) => export::main(&flags),

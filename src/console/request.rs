@@ -78,13 +78,8 @@ impl Request {
             flags.duration.is_none() || !only_starts,
             "a soak stays in one launch: to repeat `startup`, give --launches"
         );
-        let options = run::Options {
-            // Short enough to type, and exact in any JSON reader.
-            seed: flags.seed.map_or_else(|| getrandom::u32().map(u64::from), Ok)?,
-            injection: flags.inject.as_ref().map(|typed| injection(typed, &plan)).transpose()?,
-            baseline: flags.baseline.as_deref().map(|path| baseline(path, flags)).transpose()?,
-            soak: flags.duration,
-        };
+        let ranks = plan.cases.iter().map(|planned| planned.case.ranks).max();
+        let options = options(flags, ranks.unwrap_or(0))?;
         Ok(Request { plan, options, case_numbers })
     }
 
@@ -119,11 +114,22 @@ impl Prepared {
     }
 }
 
-fn injection(typed: &String, plan: &Plan) -> Result<(String, Injection)> {
+/// `ranks` is the most that a launch has.
+pub fn options(flags: &RunFlags, ranks: u32) -> Result<run::Options> {
+    Ok(run::Options {
+        // Short enough to type, and exact in any JSON reader.
+        seed: flags.seed.map_or_else(|| getrandom::u32().map(u64::from), Ok)?,
+        injection: flags.inject.as_ref().map(|typed| injection(typed, ranks)).transpose()?,
+        baseline: flags.baseline.as_deref().map(|path| baseline(path, flags)).transpose()?,
+        soak: flags.duration,
+    })
+}
+
+fn injection(typed: &String, ranks: u32) -> Result<(String, Injection)> {
     let injection: Injection =
         typed.parse().map_err(|error| anyhow!("--inject {typed}: {error}"))?;
-    let exists = plan.cases.iter().any(|planned| injection.rank < planned.case.ranks);
-    ensure!(exists, "--inject {typed}: no launch has a rank {}", injection.rank);
+    let highest = injection.peer.unwrap_or(0).max(injection.rank);
+    ensure!(highest < ranks, "--inject {typed}: no launch has a rank {highest}");
     Ok((typed.clone(), injection))
 }
 

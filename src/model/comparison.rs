@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::case::Case;
 use super::catalogue::Headline;
+use super::links::MapChange;
 use super::names::named_enum;
 
 pub const DEFAULT_MARGIN: f64 = 0.05;
@@ -39,6 +40,9 @@ pub struct Comparison {
     /// How many more only it has, and failed in. Any fails the comparison.
     pub added_and_failed: usize,
     pub differences: Vec<Difference>,
+    /// For two link maps, which have no `points`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub links: Option<MapChange>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -123,12 +127,17 @@ impl std::fmt::Display for Difference {
 
 impl Comparison {
     pub fn fails(&self) -> bool {
-        self.added_and_failed > 0 || self.points.iter().any(|point| point.time.verdict.fails())
+        self.added_and_failed > 0 || self.verdicts().any(Verdict::fails)
+    }
+
+    pub fn verdicts(&self) -> impl Iterator<Item = Verdict> {
+        let of_points = self.points.iter().map(|point| point.time.verdict);
+        of_points.chain(self.links.iter().flat_map(MapChange::verdicts))
     }
 
     /// `3 slower, 1 faster, 11 same`
     pub fn summary(&self) -> String {
-        let counts = self.points.iter().counts_by(|point| point.time.verdict);
+        let counts = self.verdicts().counts();
         let verdicts = counts.iter().sorted().map(|(verdict, count)| format!("{count} {verdict}"));
         let tails = self.points.iter().filter_map(|point| point.tail);
         let tails = tails.filter(|tail| tail.verdict == Verdict::Slower).count();

@@ -9,6 +9,7 @@ use super::case::Backend;
 use super::comparison::{BestVariant, Comparison};
 use super::fabric_options::EndpointType;
 use super::fault::Fault;
+use super::links::MapEvent;
 use super::result::{
     Failure, Figures, IntervalFrom, LaunchFigure, PointStatus, RunResult, RunStatus,
     ValidationStatus,
@@ -84,6 +85,7 @@ pub enum Event {
     },
     /// No progress for a while. `None` once there is progress again.
     Waiting(Option<Waiting>),
+    Map(MapEvent),
     Compared(Box<Comparison>),
     BestVariants(Vec<BestVariant>),
     Warning(String),
@@ -114,6 +116,7 @@ impl RunResult {
                 self.measured(*point, figures, *checked, by_launch.as_ref(), *last);
             }
             Event::Swept { point, moment } => self.points[*point].series.push(*moment),
+            Event::Map(event) => self.links.iter_mut().for_each(|map| map.apply(event)),
             Event::Compared(comparison) => self.comparison = Some((**comparison).clone()),
             Event::BestVariants(best) => self.best_variants.clone_from(best),
             Event::WrongData { point, fault } => {

@@ -26,6 +26,8 @@ named_enum! {
 pub struct Injection {
     pub harm: Harm,
     pub rank: Rank,
+    /// It does harm only while it works with this rank.
+    pub peer: Option<Rank>,
     /// The first message to harm. It counts the rank's data messages in the launch, from 0.
     pub at: u64,
     /// The distance to each next one.
@@ -50,6 +52,7 @@ impl FromStr for Injection {
         let mut injection = Injection {
             harm: parts.next().unwrap_or_default().parse()?,
             rank: 0,
+            peer: None,
             at: 0,
             every: None,
             offset: 0,
@@ -58,8 +61,9 @@ impl FromStr for Injection {
         for part in parts {
             let (key, value) = part.split_once('=').ok_or(format!("`{part}` is not KEY=VALUE"))?;
             let number = || value.parse::<u32>().map_err(|_| format!("`{value}` is not a count"));
-            match choose("fault key", key, &["rank", "at", "every", "offset", "time"])? {
+            match choose("fault key", key, &["rank", "peer", "at", "every", "offset", "time"])? {
                 "rank" => injection.rank = number()?,
+                "peer" => injection.peer = Some(number()?),
                 "at" => injection.at = number()?.into(),
                 "every" => injection.every = Some(number()?.into()),
                 "offset" => injection.offset = parse_size(value)?,

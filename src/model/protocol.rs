@@ -10,6 +10,7 @@ use super::case::{Backend, Case};
 use super::fabric_options::{FabricOptions, Needs};
 use super::fault::Damage;
 use super::inject::Injection;
+use super::links::Reading;
 use super::result::{FailureKind, Figures};
 use super::setup::{ClockInfo, Fabric, RankInfo};
 use super::{Member, Rank};
@@ -73,6 +74,7 @@ pub struct Cpu {
     pub id: usize,
     /// The lowest CPU of its physical core.
     pub core: usize,
+    pub numa_node: Option<u32>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -91,6 +93,8 @@ pub enum Up {
         checked: u64,
         last: bool,
     },
+    /// In place of `Measured`, once, in a job for a chosen pair.
+    PairMeasured(Reading),
     WrongData {
         point: usize,
         from: Option<Rank>,
@@ -176,6 +180,8 @@ pub struct Setup {
     /// The rank ends itself after hearing nothing for this long.
     pub silence_limit: Duration,
     pub injection: Option<Injection>,
+    /// Set if all jobs are for chosen pairs. Only this one may talk before its first job.
+    pub first_pair: Option<[Member; 2]>,
 }
 
 super::names::named_enum! {
@@ -187,6 +193,8 @@ pub struct Job {
     pub case: Case,
     pub seed: u64,
     pub points: Vec<JobPoint>,
+    /// The two that run a case of two ranks, the leader first. Only they get the job.
+    pub pair: Option<[Member; 2]>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

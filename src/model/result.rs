@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::case::{Case, Validate};
 use super::comparison::{BestVariant, Comparison};
 use super::fault::Fault;
+use super::links::LinkMap;
 use super::names::named_enum;
 use super::series::Series;
 use super::setup::Launch;
@@ -69,6 +70,9 @@ pub struct RunResult {
     pub comparison: Option<Comparison>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub best_variants: Vec<BestVariant>,
+    /// From `fabscope links`, which has no `points`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub links: Option<LinkMap>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -301,6 +305,7 @@ impl RunResult {
             failures: Vec::new(),
             comparison: None,
             best_variants: Vec::new(),
+            links: None,
         }
     }
 
@@ -327,6 +332,10 @@ impl RunResult {
         let launches = points.iter().flat_map(|point| &point.by_launch);
         let launches = launches.filter_map(|figure| self.launches.get(figure.launch));
         launches.map(|launch| launch.fabric.transport.as_str()).unique().collect()
+    }
+
+    pub fn has_suspects(&self) -> bool {
+        self.links.as_ref().is_some_and(|map| !map.findings.suspects.is_empty())
     }
 
     pub fn has_wrong_data(&self) -> bool {

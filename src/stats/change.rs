@@ -19,22 +19,31 @@ pub fn judge(base: Vec<f64>, new: Vec<f64>, margin: f64, gross: f64) -> Option<C
     let ratio = new_ns / base_ns;
     let interval =
         ratio_interval(&base, &new).and_then(|ends| hull(ends.into_iter().chain([ratio])));
-    let verdict = match interval {
-        Some([low, _]) if low > 1.0 + margin => Verdict::Slower,
-        Some([_, high]) if high < 1.0 - margin => Verdict::Faster,
-        Some([low, high]) if low >= 1.0 - margin && high <= 1.0 + margin => Verdict::Same,
-        None if least >= gross && least > 1.0 + margin => Verdict::Slower,
-        None if most <= gross.recip() && most < 1.0 - margin => Verdict::Faster,
-        _ => Verdict::Unsure,
-    };
     Some(Change {
-        verdict,
+        verdict: verdict(interval, [least, most], margin, gross),
         base_ns: Some(base_ns),
         new_ns: Some(new_ns),
         change: Some(ratio - 1.0),
         ci95: interval.map(|ends| ends.map(|end| end - 1.0)),
         launches: [base.len(), new.len()],
     })
+}
+
+/// From the interval of a ratio of times, or without one, from the least and the most it came to.
+pub fn verdict(
+    interval: Option<[f64; 2]>,
+    [least, most]: [f64; 2],
+    margin: f64,
+    gross: f64,
+) -> Verdict {
+    match interval {
+        Some([low, _]) if low > 1.0 + margin => Verdict::Slower,
+        Some([_, high]) if high < 1.0 - margin => Verdict::Faster,
+        Some([low, high]) if low >= 1.0 - margin && high <= 1.0 + margin => Verdict::Same,
+        None if least >= gross && least > 1.0 + margin => Verdict::Slower,
+        None if most <= gross.recip() && most < 1.0 - margin => Verdict::Faster,
+        _ => Verdict::Unsure,
+    }
 }
 
 /// How much slower `new` is than `base` when neither is disturbed, as a fraction.

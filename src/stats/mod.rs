@@ -5,3 +5,4 @@ pub mod change;
 pub mod histogram;
 pub mod intervals;
 pub mod pool;
+pub mod suspects;

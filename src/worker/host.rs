@@ -38,7 +38,7 @@ pub fn hello() -> Result<Hello> {
         host: host_name(),
         aliases: addresses.chain(std::env::var("SLURMD_NODENAME")).collect(),
         pid: std::process::id(),
-        cpus: allowed_cpus()?.into_iter().map(|id| Cpu { id, core: core_of(id) }).collect(),
+        cpus: allowed_cpus()?.into_iter().map(cpu).collect(),
     })
 }
 
@@ -46,6 +46,10 @@ pub fn hello() -> Result<Hello> {
 pub fn allowed_cpus() -> Result<Vec<usize>> {
     let set = sched_getaffinity(THIS_THREAD).context("cannot read the CPU affinity")?;
     Ok((0..CpuSet::count()).filter(|cpu| set.is_set(*cpu) == Ok(true)).collect())
+}
+
+fn cpu(id: usize) -> Cpu {
+    Cpu { id, core: core_of(id), numa_node: numa_node_of(&[id]) }
 }
 
 fn core_of(cpu: usize) -> usize {
@@ -81,6 +85,20 @@ pub fn bind_thread(cpus: &[usize]) -> Result<()> {
     let mut set = CpuSet::new();
     cpus.iter().try_for_each(|cpu| set.set(*cpu))?;
     sched_setaffinity(THIS_THREAD, &set).with_context(|| format!("cannot bind to CPUs {cpus:?}"))
+}
+
+pub fn current_cpu() -> Option<usize> {
+    nix::sched::sched_getcpu().ok()
+}
+
+/// Moves the calling thread to another of its CPUs, if it is on this one. It stays as free as it was.
+pub fn step_off(cpu: usize) -> Result<()> {
+    if current_cpu() != Some(cpu) {
+        return Ok(());
+    }
+    let allowed = allowed_cpus()?;
+    let next = allowed.iter().find(|other| **other > cpu).unwrap_or(&allowed[0]);
+    bind_thread(&[*next]).and_then(|()| bind_thread(&allowed))
 }
 
 /// The bytes that the ranks of this host can still take, within their job's limit.

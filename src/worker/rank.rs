@@ -157,7 +157,7 @@ impl RankProcess {
         mut rank: RankInfo,
         open: &impl Fn(&Wiring) -> Result<(L, Fabric)>,
     ) -> Result<()> {
-        let Setup { ranks, threads, one_host, oversubscribed, .. } = self.setup;
+        let Setup { ranks, threads, one_host, oversubscribed, first_pair, .. } = self.setup;
         let me = self.hello.rank * threads + thread;
         let exchange = |bytes| {
             self.control.send(&Up::Share { member: me, bytes });
@@ -167,14 +167,20 @@ impl RankProcess {
             }
         };
         let members = ranks * threads;
-        let (mut link, mut fabric) =
-            open(&Wiring { me, members, one_host, yielding: oversubscribed, exchange: &exchange })?;
+        let (mut link, mut fabric) = open(&Wiring {
+            me,
+            members,
+            one_host,
+            yielding: oversubscribed,
+            first_pair,
+            exchange: &exchange,
+        })?;
         let init_time = self.set_up_at.elapsed();
         // The libraries have set handlers of their own by now.
         crash::catch();
         let mut device = None;
         if fabric.transport == UNKNOWN_TRANSPORT {
-            let ends = [0, members - threads];
+            let ends = first_pair.unwrap_or([0, members - threads]);
             device = transport::find(&mut link, &mut fabric, me, ends, one_host, &self.control)?;
         }
         rank.nic = nic::in_use(&fabric, device, &self.setup, &self.control, rank.numa_node);

@@ -17,6 +17,7 @@ mod export;
 mod gating;
 mod launching;
 mod libfabric;
+mod links;
 mod live_view;
 mod many_ranks;
 mod measuring;

@@ -48,6 +48,16 @@ pub fn between(base: &RunResult, new: &RunResult, pairs: &[Pair]) -> Vec<Differe
     setups.chain(keys).unique().collect()
 }
 
+pub fn between_scans(base: &RunResult, new: &RunResult) -> Vec<Difference> {
+    let [base, new] = [base, new].map(|result| {
+        let mut facts = facts_of(result, result.launches.iter());
+        facts
+            .extend(result.links.iter().map(|map| ("serial".into(), vec![map.serial.to_string()])));
+        facts
+    });
+    unequal(base, new, "links", false)
+}
+
 /// With `partly_known`, what only one side tells is no difference.
 fn unequal(mut base: Facts, mut new: Facts, of: &str, partly_known: bool) -> Vec<Difference> {
     let names = base.keys().chain(new.keys()).cloned().unique().collect_vec();
@@ -76,7 +86,10 @@ fn shown(own: &[String], other: &[String]) -> Option<String> {
 }
 
 fn setup(result: &RunResult, point: &Point) -> Facts {
-    let launches = point.by_launch.iter().map(|figure| &result.launches[figure.launch]);
+    facts_of(result, point.by_launch.iter().map(|figure| &result.launches[figure.launch]))
+}
+
+fn facts_of<'a>(result: &RunResult, launches: impl Iterator<Item = &'a Launch>) -> Facts {
     let mut facts = Facts::new();
     for (name, value) in launches.flat_map(|launch| launch_facts(result, launch)) {
         facts.entry(name).or_default().push(value);

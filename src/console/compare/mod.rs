@@ -42,18 +42,35 @@ impl Default for Options {
 
 /// An error means that there is nothing to compare.
 pub fn compare(base: Side, new: Side, options: &Options) -> Result<Comparison> {
+    let empty = Comparison {
+        base: base.name.into(),
+        new: new.name.into(),
+        margin: options.margin,
+        points: Vec::new(),
+        added: 0,
+        added_and_failed: 0,
+        differences: Vec::new(),
+        links: None,
+    };
+    if let (Some(before), Some(after)) = (&base.result.links, &new.result.links) {
+        let links = Some(super::links::compare::change(before, after, options));
+        let differences = differences::between_scans(base.result, new.result);
+        return Ok(Comparison { links, differences, ..empty });
+    }
+    ensure!(
+        base.result.links.is_none() && new.result.links.is_none(),
+        "a link map compares only with another link map"
+    );
     let (pairs, added) = paired(base, new, options)?;
     let added_with =
         |status| added.iter().filter(|place| new.result.points[**place].status == status).count();
     let judged = |pair: &Pair| point_change(base.result, new.result, pair, options.margin);
     Ok(Comparison {
-        base: base.name.into(),
-        new: new.name.into(),
-        margin: options.margin,
         points: pairs.iter().map(judged).collect(),
         added: added_with(PointStatus::Ok),
         added_and_failed: added_with(PointStatus::Failed),
         differences: differences::between(base.result, new.result, &pairs),
+        ..empty
     })
 }
 

@@ -7,10 +7,11 @@ use serde_json::{Map, Value};
 use strum::VariantArray;
 
 use super::findings::{Findings, Judged, Outcome, change_text};
-use super::{one_line, plain, setup};
+use super::{links, one_line, plain, setup};
 use crate::model::case::{Backend, Case};
 use crate::model::catalogue::Benchmark;
 use crate::model::comparison::{Change, PointChange};
+use crate::model::links::{LinkMap, Pair};
 use crate::model::result::{Figures, Phase, Point, Times};
 
 /// A title, and a cell under it.
@@ -140,7 +141,43 @@ fn header(key_names: &[&String]) -> Vec<String> {
         .collect()
 }
 
+const PAIR: [Column<Pair>; 6] = [
+    ("status", |p| exact(Some(p.status))),
+    ("latency_ns", |p| exact(p.latency_ns)),
+    ("bytes_per_s", |p| exact(p.bytes_per_s)),
+    ("validation", |p| exact(p.validation)),
+    ("checked_messages", |p| exact(Some(p.checked).filter(|count| *count > 0))),
+    ("congested", |p| exact(Some(p.congested))),
+];
+
+/// A link map has a row for each directed pair, under a header of its own.
+fn of_map(map: &LinkMap) -> String {
+    let hosts = map.pairs.hosts().iter().map(|host| as_text(host)).collect_vec();
+    let sizes = [map.latency.size, map.bandwidth.size].map(|size| size.to_string());
+    let (mut writer, path) =
+        (csv::Writer::from_writer(Vec::new()), as_text(&map.latency.case.path()));
+    let first = ["from", "to", "outcome", "reason"].map(String::from);
+    let last = ["backend", "latency_size_bytes", "bandwidth_size_bytes"].map(String::from);
+    let header = first.into_iter().chain(titles(&PAIR)).chain(last);
+    writer.write_record(header).expect("it writes to memory");
+    for (edge @ (from, to), pair) in map.pairs.iter() {
+        let (outcome, why) = links::of_pair(map, edge, pair);
+        let own = [outcome.to_string(), as_text(&one_line(&why))].into_iter();
+        let own = own.chain(cells(&PAIR, Some(pair))).collect_vec();
+        let row = [&hosts[from], &hosts[to]].into_iter().chain(&own).chain([&path]).chain(&sizes);
+        writer.write_record(row).expect("rows are alike");
+    }
+    written(writer)
+}
+
+fn written(writer: csv::Writer<Vec<u8>>) -> String {
+    String::from_utf8(writer.into_inner().expect("it writes to memory")).expect("it was text")
+}
+
 pub fn text(findings: &Findings) -> String {
+    if let Some(map) = &findings.result.links {
+        return of_map(map);
+    }
     let (result, rows) = (findings.result, rows(findings));
     let cases = rows.chunk_by(|a, b| a.case == b.case).map(|rows| (keys(rows[0].case), rows));
     let (cases, usual) = (cases.collect_vec(), keys(&Case::new(Benchmark::all()[0], Backend::Mpi)));
@@ -184,7 +221,7 @@ pub fn text(findings: &Findings) -> String {
             writer.write_record(keys.iter().chain(&own).chain(&run)).expect("rows are alike");
         }
     }
-    String::from_utf8(writer.into_inner().expect("it writes to memory")).expect("it was text")
+    written(writer)
 }
 
 /// By size.

@@ -19,7 +19,7 @@ use crate::model::units::{parse_duration, sizes_text};
 named_enum! {
     /// The worst comes first.
     pub enum Outcome: "outcome" {
-        WrongData, Failed, RequirementNotMet, Slower, Missing, Incomparable, Partial, NotRun,
+        WrongData, Failed, Suspect, RequirementNotMet, Slower, Missing, Incomparable, Partial, NotRun,
         Skipped, Unchecked, Unsure, Passed,
     }
 }
@@ -73,6 +73,8 @@ pub struct Findings<'a> {
     pub points: Vec<Judged<'a>>,
     /// The points of the baseline that have no like in the result.
     pub lost: Vec<&'a PointChange>,
+    /// For a link map, what became of each host, and why.
+    pub hosts: Vec<(Outcome, String)>,
     pub tone: Tone,
     /// The verdict on the run, in a few words.
     pub headline: String,
@@ -96,8 +98,18 @@ impl<'a> Findings<'a> {
             places.map(move |place| judge(result, &result.points[place], &planned, changes[place]))
         };
         let points = result.cases().into_iter().flat_map(of_case).collect_vec();
-        let (tone, headline) = verdict(result, &points, comparison);
-        Findings { result, baseline, comparison, points, lost, tone, headline }
+        let hosts = result.links.as_ref().map(super::links::of_hosts).unwrap_or_default();
+        let (tone, headline) = (Tone::Bad, String::new());
+        let findings =
+            Findings { result, baseline, comparison, points, lost, hosts, tone, headline };
+        let (tone, headline) = verdict(&findings);
+        Findings { tone, headline, ..findings }
+    }
+
+    /// Of the points, or of a link map's hosts.
+    pub fn outcomes(&self) -> impl Iterator<Item = Outcome> {
+        let outcomes = self.points.iter().map(|judged| judged.outcome);
+        outcomes.chain(self.hosts.iter().map(|host| host.0))
     }
 
     /// The points of each case, with a name that no other case has.
@@ -236,23 +248,21 @@ fn judge<'a>(
     Judged { point, outcome, why, change }
 }
 
-fn verdict(
-    result: &RunResult,
-    points: &[Judged],
-    comparison: Option<&Comparison>,
-) -> (Tone, String) {
-    let count = |outcome| points.iter().filter(|judged| judged.outcome == outcome).count();
+fn verdict(findings: &Findings) -> (Tone, String) {
+    let &Findings { result, comparison, .. } = findings;
+    let count = |outcome| findings.outcomes().filter(|it| *it == outcome).count();
     let has = |outcome| count(outcome) > 0;
-    let any_holds = points.iter().any(|judged| judged.outcome.holds());
+    let any_holds = findings.outcomes().any(Outcome::holds);
     let failed = |kind| result.failures.iter().any(|failure| failure.kind == kind);
-    let changes = || comparison.iter().flat_map(|comparison| &comparison.points);
-    let judged = |verdict| changes().filter(|change| change.time.verdict == verdict).count();
+    let verdicts = || comparison.iter().flat_map(|comparison| comparison.verdicts());
+    let judged = |wanted| verdicts().filter(|verdict| *verdict == wanted).count();
     let faults = [
         (result.has_wrong_data() || has(Outcome::WrongData), "Wrong data"),
         (result.status == RunStatus::Interrupted, "Interrupted"),
         (result.status == RunStatus::Failed || has(Outcome::Failed), "Failed"),
         (result.status == RunStatus::Running, "Unfinished"),
         (has(Outcome::Partial) || has(Outcome::NotRun), "Unfinished"),
+        (result.has_suspects(), "There are suspects"),
         (
             failed(FailureKind::Requirement) || has(Outcome::RequirementNotMet),
             "A requirement was not met",

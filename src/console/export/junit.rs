@@ -7,10 +7,12 @@ use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 
 use super::findings::{Findings, Judged, Outcome, Tone, change_text};
-use super::{one_line, plain, setup};
+use super::{links, one_line, plain, setup};
+use crate::console::links::{summary, table};
 use crate::console::report::columns::{Column, columns};
 use crate::console::report::{self, headless, variants};
 use crate::model::comparison::PointChange;
+use crate::model::links::{LinkMap, Metric};
 use crate::model::result::RunStatus;
 use crate::model::units::size_text;
 
@@ -18,6 +20,9 @@ use crate::model::units::size_text;
 const FAILURE: &str = "failure";
 const ERROR: &str = "error";
 const SKIPPED: &str = "skipped";
+
+/// CI servers slow down with many thousands of tests.
+const HOSTS_WITH_PAIR_TESTS: usize = 32;
 
 struct Problem {
     element: &'static str,
@@ -80,7 +85,7 @@ fn lost_test(change: &PointChange) -> Test {
 /// It fails with the run, also where no point does.
 fn run_test(findings: &Findings) -> Test {
     let result = findings.result;
-    let is_checked = findings.points.iter().any(|judged| judged.outcome.holds());
+    let is_checked = findings.outcomes().any(Outcome::holds);
     let element = match findings.tone {
         Tone::Bad if result.status == RunStatus::Complete || result.has_wrong_data() => {
             Some(FAILURE)
@@ -88,7 +93,11 @@ fn run_test(findings: &Findings) -> Test {
         Tone::Bad => Some(ERROR),
         _ => (!is_checked).then_some(SKIPPED),
     };
-    let summary = [report::summary(result)].into_iter().chain(findings.against()).join("\n");
+    let summary = [report::summary(result)]
+        .into_iter()
+        .chain(findings.against())
+        .chain(links::changes(findings).1)
+        .join("\n");
     let failures = result.failures.iter().map(headless::failure_text);
     let problem = element.map(|element| Problem {
         element,
@@ -104,10 +113,36 @@ fn run_test(findings: &Findings) -> Test {
     });
     let output = ([summary].into_iter().chain(warnings))
         .chain(differences.map(|difference| format!("differs: {difference}")))
+        .chain(result.links.iter().flat_map(summary::notes))
         .chain(variants::lines(&result.best_variants))
         .chain(setups)
         .join("\n");
     Test { name: "the run as a whole".into(), problem, output }
+}
+
+/// A test for each host, and in a small map for each pair too.
+fn map_suites(findings: &Findings, map: &LinkMap) -> [Suite; 2] {
+    let rows = table::hosts(map);
+    let hosts = findings.hosts.iter().zip(&rows[1..]).map(|((outcome, why), row)| Test {
+        name: row[0].clone(),
+        problem: problem(*outcome, why, ""),
+        output: rows[0]
+            .iter()
+            .zip(row)
+            .skip(1)
+            .map(|(title, it)| format!("{title} {it}"))
+            .join(", "),
+    });
+    let pairs = map.pairs.iter().filter(|_| findings.hosts.len() <= HOSTS_WITH_PAIR_TESTS);
+    let pairs = pairs.map(|(edge, pair)| {
+        let (outcome, why) = links::of_pair(map, edge, pair);
+        let metrics = [Metric::Bandwidth, Metric::Latency].into_iter();
+        let output =
+            metrics.filter_map(|metric| Some(metric.text(pair.figure(metric)?))).join(", ");
+        Test { name: map.pairs.name(edge), problem: problem(outcome, &why, ""), output }
+    });
+    [("hosts", hosts.collect()), ("pairs", pairs.collect())]
+        .map(|(name, tests)| Suite { name: name.into(), tests })
 }
 
 fn suites(findings: &Findings) -> Vec<Suite> {
@@ -121,7 +156,14 @@ fn suites(findings: &Findings) -> Vec<Suite> {
         tests: findings.lost.iter().copied().map(lost_test).collect(),
     };
     let run = Suite { name: "run".into(), tests: vec![run_test(findings)] };
-    [run].into_iter().chain(cases).chain([lost]).filter(|suite| !suite.tests.is_empty()).collect()
+    let map = findings.result.links.iter().flat_map(|map| map_suites(findings, map));
+    [run]
+        .into_iter()
+        .chain(cases)
+        .chain(map)
+        .chain([lost])
+        .filter(|suite| !suite.tests.is_empty())
+        .collect()
 }
 
 fn counts<'a>(tests: impl Iterator<Item = &'a Test> + Clone) -> [(&'static str, String); 4] {

@@ -4,8 +4,10 @@ use itertools::Itertools;
 
 use super::findings::{Findings, Tone};
 use super::tables::{self, Table};
-use super::{one_line, plain, setup};
+use super::{links, one_line, plain, setup};
+use crate::console::links::summary;
 use crate::console::report::{self, variants};
+use crate::model::links::LinkMap;
 use crate::model::units::percent_text;
 
 /// Longer cells do not widen their column.
@@ -123,11 +125,35 @@ fn comparison(page: &mut Page, findings: &Findings) {
         "Against {}, with a margin of {margin}: {summary}.",
         comparison.base
     )));
-    page.list(findings.lost_notes());
+    let (figures, remarks) = links::changes(findings);
+    page.list(findings.lost_notes().into_iter().chain(remarks));
+    figures.inspect(|table| page.table("", table));
     tables::largest_changes(comparison).inspect(|(caption, table)| page.table(caption, table));
     match tables::differences(comparison) {
         Some(table) => page.table("", &table),
         None => page.add("Nothing that was recorded differs between the setups.".into()),
+    }
+}
+
+fn link_map(page: &mut Page, findings: &Findings, map: &LinkMap) {
+    page.heading(2, "Link map");
+    page.add(escaped(&format!("Of {}: {}.", summary::scope(map), summary::verdict(map))));
+    let suspects = map.findings.suspects.iter();
+    let suspects = suspects.map(|it| format!("{}: {}", summary::name(it), summary::charge(it)));
+    page.list(suspects.chain(summary::notes(map)));
+    map.findings.exclude.iter().for_each(|hosts| page.verbatim(&format!("--exclude={hosts}")));
+    links::tables(findings, map).iter().for_each(|(caption, table)| page.table(caption, table));
+}
+
+fn figures(page: &mut Page, findings: &Findings) {
+    page.heading(2, "Validation");
+    tables::validation(findings).inspect(|table| page.table("", table));
+    tables::faults(findings).iter().for_each(|fault| page.verbatim(fault));
+    page.heading(2, "Figures");
+    for block in tables::blocks(findings) {
+        page.heading(3, &block.title);
+        page.list(block.remarks.iter().chain(block.notes.iter().map(|(_, note)| note)));
+        block.tables.iter().for_each(|(caption, table)| page.table(caption, table));
     }
 }
 
@@ -142,19 +168,14 @@ pub fn text(findings: &Findings) -> String {
         page.heading(2, "Best variants");
         page.verbatim(&variants::lines(&result.best_variants).join("\n"));
     }
+    result.links.iter().for_each(|map| link_map(&mut page, findings, map));
     page.heading(2, "Setup");
     for setup in setup::all(result) {
         page.heading(3, &setup.title);
         page.facts(&setup.facts);
     }
-    page.heading(2, "Validation");
-    tables::validation(findings).inspect(|table| page.table("", table));
-    tables::faults(findings).iter().for_each(|fault| page.verbatim(fault));
-    page.heading(2, "Figures");
-    for block in tables::blocks(findings) {
-        page.heading(3, &block.title);
-        page.list(block.remarks.iter().chain(block.notes.iter().map(|(_, note)| note)));
-        block.tables.iter().for_each(|(caption, table)| page.table(caption, table));
+    if result.links.is_none() {
+        figures(&mut page, findings);
     }
     page.0.pop();
     page.0

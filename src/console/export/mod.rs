@@ -4,6 +4,7 @@ mod csv;
 mod findings;
 mod html;
 mod junit;
+mod links;
 mod markdown;
 mod osu;
 mod setup;
@@ -57,6 +58,7 @@ fn render_within(
     baseline: Option<Side>,
     margin: Option<f64>,
 ) -> Result<(String, String)> {
+    ensure!(format != Format::Osu || new.result.links.is_none(), "a link map has no OSU table");
     let saved = new.result.comparison.as_ref();
     let mut options = compare::Options::default();
     options.margin = margin.or(saved.map(|saved| saved.margin)).unwrap_or(options.margin);

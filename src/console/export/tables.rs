@@ -22,7 +22,7 @@ pub struct Table {
 
 impl Table {
     /// Leaves out the figures that no row has.
-    fn new<T: ToString>(
+    pub fn new<T: ToString>(
         titles: impl IntoIterator<Item = T>,
         words: usize,
         rows: impl Iterator<Item = (Vec<String>, Option<Tone>)>,
@@ -94,7 +94,7 @@ pub fn launch_times(point: &Point) -> Option<Vec<String>> {
     times.collect()
 }
 
-fn verdict_tone(verdict: Verdict) -> Tone {
+pub fn verdict_tone(verdict: Verdict) -> Tone {
     match verdict {
         _ if verdict.fails() => Tone::Bad,
         Verdict::Unsure => Tone::Doubt,

@@ -62,6 +62,20 @@ fn squeue(job: &str, format: &str) -> Option<String> {
     probe::output_within(&mut squeue, Duration::from_secs(2)).ok().filter(|text| !text.is_empty())
 }
 
+/// The nodes that Slurm gives to no job, each with its state and the reason.
+pub fn nodes_out_of_service() -> Vec<(String, String)> {
+    let mut sinfo = std::process::Command::new("sinfo");
+    sinfo.args([
+        "--noheader",
+        "--Node",
+        "--states=down,drain,fail,no_respond",
+        "--format=%N %T (%E)",
+    ]);
+    let listed = probe::output_of(&mut sinfo).unwrap_or_default();
+    let nodes = listed.lines().filter_map(|line| line.split_once(' '));
+    nodes.map(|(node, state)| (node.into(), state.into())).collect()
+}
+
 /// The `salloc` that is large enough for every launch, if the plan asks for one and has none.
 pub fn request(plan: &Plan, site: &Site) -> Result<Option<Vec<String>>> {
     let launches = plan.launches();

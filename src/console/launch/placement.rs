@@ -99,7 +99,7 @@ mod tests {
         let hello = |(rank, (host, cpus)): (u32, &(&str, &[usize]))| Hello {
             rank,
             host: host.to_string(),
-            cpus: cpus.iter().map(|id| Cpu { id: *id, core: id & !1 }).collect(),
+            cpus: cpus.iter().map(|id| Cpu { id: *id, core: id & !1, numa_node: None }).collect(),
             ..Hello::default()
         };
         (0..).zip(allowed).map(hello).collect()

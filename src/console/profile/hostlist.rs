@@ -59,6 +59,27 @@ pub fn expand(list: &str) -> Result<Vec<String>, String> {
     distinct(hosts)
 }
 
+/// The reverse of [`expand`], in the form that Slurm takes: `cn[05,07-09],gpu3`.
+pub fn compress<'a>(hosts: impl IntoIterator<Item = &'a String>) -> String {
+    let numbered = hosts.into_iter().unique().map(|host| {
+        let stem = host.trim_end_matches(|c: char| c.is_ascii_digit());
+        let number = host[stem.len()..].parse::<u32>().ok().filter(|_| !host.contains(':'));
+        number.map_or((&host[..], None), |number| (stem, Some((number, &host[stem.len()..]))))
+    });
+    let by_stem = numbered.sorted().chunk_by(|(stem, number)| (*stem, number.is_some()));
+    let mut items = by_stem.into_iter().map(|((stem, _), hosts)| {
+        let numbers = hosts.filter_map(|(_, number)| number).collect_vec();
+        // A range has the width of its first number.
+        let runs = numbers.chunk_by(|a, b| b.1 == format!("{:01$}", u64::from(a.0) + 1, a.1.len()));
+        let mut ranges = runs.map(|run| [run[0].1, run[run.len() - 1].1].iter().dedup().join("-"));
+        match numbers.len() {
+            0 | 1 => format!("{stem}{}", ranges.join("")),
+            _ => format!("{stem}[{}]", ranges.join(",")),
+        }
+    });
+    items.join(",")
+}
+
 /// A scheduler's file has a line per slot.
 pub fn distinct(hosts: Vec<String>) -> Result<Vec<String>, String> {
     let hosts = hosts.into_iter().unique_by(|host| host.to_lowercase()).collect_vec();
@@ -138,6 +159,13 @@ mod tests {
     fn ranges_keep_their_width_and_order() {
         let hosts = expand("z, cn[09-11,3]-ib r[1-2]n[1,2],z,::1").unwrap();
         assert_eq!(hosts.join(" "), "z cn09-ib cn10-ib cn11-ib cn3-ib r1n1 r1n2 r2n1 r2n2 ::1");
+    }
+
+    #[test]
+    fn a_compressed_list_names_the_same_hosts() {
+        let hosts = expand("cn[08-11,05],cn,cn9,gpu3,n[9-10],r1-ib,::1,::2").unwrap();
+        assert_eq!(compress(&hosts), "::1,::2,cn,cn[05,08-09,9-11],gpu3,n[9-10],r1-ib");
+        assert!(expand(&compress(&hosts)).unwrap().iter().sorted().eq(hosts.iter().sorted()));
     }
 
     #[test]

@@ -6,6 +6,7 @@ pub mod hostlist;
 pub mod launch_keys;
 pub mod plan;
 pub mod require;
+mod scan;
 pub mod schema;
 mod slurm_keys;
 pub mod variant;
@@ -52,6 +53,7 @@ pub struct Profile {
     variants: Vec<Draft>,
     /// The launch keys from flags, which also override each variant's.
     launch_overrides: Vec<Entry>,
+    sets_stall_timeout: bool,
 }
 
 impl Profile {
@@ -104,6 +106,7 @@ impl Profile {
             "ranks" => drop(self.defaults.entry("ranks").or_insert(entry.node.clone())),
             key => {
                 self.launch.set(key, &entry.node)?;
+                self.sets_stall_timeout |= key == "stall_timeout";
                 if matches!(entry.name_origin, Origin::Flag(_)) {
                     self.launch_overrides.push(entry.clone());
                 }

@@ -30,6 +30,7 @@ pub fn lines(comparison: &Comparison) -> Vec<String> {
     );
     let mut lines = vec![comment(&title), "#".into()];
     lines.extend(points.chunk_by(|a, b| a.case == b.case).flat_map(block));
+    lines.extend(comparison.links.iter().flat_map(crate::console::links::compare::lines));
     lines.extend(differences.iter().map(|difference| comment(&format!("differs: {difference}"))));
     if differences.is_empty() && points.iter().any(|point| point.time.change.is_some()) {
         lines.push(comment("nothing that was recorded differs between the setups"));

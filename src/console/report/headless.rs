@@ -28,11 +28,10 @@ pub fn follow(
     let (cases, mut ended, mut printed) = (result.cases().len(), HashSet::new(), Ok(()));
     let starts: HashSet<usize> = unprinted.iter().map(|points| points.start).collect();
     let style = ProgressStyle::with_template("[{bar:24}] {percent}%  {prefix}{wide_msg}");
-    let bar = ProgressBar::with_draw_target(
-        Some(result.points.len() as u64),
-        ProgressDrawTarget::stderr(),
-    )
-    .with_style(style.expect("a fixed template").progress_chars("#>-"));
+    // A link map has no points.
+    let length = if result.links.is_some() { 100 } else { result.points.len() };
+    let bar = ProgressBar::with_draw_target(Some(length as u64), ProgressDrawTarget::stderr())
+        .with_style(style.expect("a fixed template").progress_chars("#>-"));
     let say = |text: &str| bar.suspend(|| note(text));
     let (mut was_waiting, mut queue_noted) = (false, None::<Instant>);
 
@@ -104,9 +103,7 @@ pub fn follow(
             return (result, printed);
         }
         let finished = || result.points.iter().filter(|point| point.is_finished()).count() as f64;
-        bar.set_position(
-            share.map_or_else(finished, |share| share * result.points.len() as f64) as u64
-        );
+        bar.set_position(share.map_or_else(finished, |share| share * length as f64) as u64);
     }
 }
 

@@ -13,13 +13,22 @@ use std::io::{self, ErrorKind, Write};
 
 use itertools::Itertools;
 
+use super::links;
 use crate::model::names::printable;
 use crate::model::result::{FailureKind, RunResult};
 
 /// Writes to stdout. A reader that has left, as `head` does, is no error.
 pub fn print(text: &str) -> io::Result<()> {
     let mut stdout = io::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+    unless_unread(stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()))
+}
+
+pub fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
+    unless_unread(super::store::write_json(io::stdout().lock(), value))
+}
+
+fn unless_unread(written: io::Result<()>) -> io::Result<()> {
+    match written {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         outcome => outcome,
     }
@@ -38,10 +47,13 @@ pub fn note_troubles(result: &RunResult) {
 
 /// How the run went, in one line.
 pub fn summary(result: &RunResult) -> String {
-    let counts = result.points.iter().counts_by(|point| point.status);
+    let pairs = || result.links.iter().flat_map(|map| map.pairs.iter()).map(|(_, pair)| pair);
+    let counts =
+        result.points.iter().map(|point| point.status).chain(pairs().map(|p| p.status)).counts();
     let counts =
         counts.iter().sorted().map(|(status, count)| format!("{count} {status}")).join(", ");
-    let checked: u64 = result.points.iter().map(|point| point.validation.checked).sum();
+    let checked = result.points.iter().map(|point| point.validation.checked);
+    let checked: u64 = checked.chain(pairs().map(|pair| pair.checked.into())).sum();
     let data = match (result.has_wrong_data(), checked) {
         (true, _) => "WRONG DATA was found".into(),
         (false, 0) => "no data was checked".into(),
@@ -53,7 +65,9 @@ pub fn summary(result: &RunResult) -> String {
         let verdict = if comparison.fails() { "FAILED" } else { "held" };
         format!("; the baseline gate {verdict}: {}", comparison.summary())
     });
-    format!("{}: points {counts}; {data}{gates}{}", result.status, against.unwrap_or_default())
+    let suspects = result.links.as_ref().map(|map| format!("; {}", links::summary::verdict(map)));
+    let (what, more) = (if suspects.is_some() { "pairs" } else { "points" }, suspects.or(against));
+    format!("{}: {what} {counts}; {data}{gates}{}", result.status, more.unwrap_or_default())
 }
 
 /// Text as lines of the table that hold no figures: ASCII, and behind a `#`.
@@ -64,7 +78,7 @@ pub fn comment(text: &str) -> String {
 }
 
 /// Lines up `rows`. Columns for which `is_number` holds go to the right.
-fn aligned(rows: &[Vec<String>], is_number: impl Fn(usize) -> bool) -> Vec<String> {
+pub fn aligned(rows: &[Vec<String>], is_number: impl Fn(usize) -> bool) -> Vec<String> {
     let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
     let width = |column| rows.iter().filter_map(|row| row.get(column)).map(String::len).max();
     let widths: Vec<usize> = (0..columns).filter_map(width).collect();

@@ -36,6 +36,9 @@ pub fn whole(result: &RunResult) -> String {
 
 /// What follows the last block. It is all comments, so that each row of the table stays a point.
 pub fn conclusions(result: &RunResult) -> String {
+    if let Some(map) = &result.links {
+        return crate::console::links::table::text(result, map);
+    }
     let against = result.comparison.iter().flat_map(comparison::lines);
     let lines = variants::lines(&result.best_variants).into_iter().chain(against);
     let behind_hash = |line: String| if line.starts_with('#') { line } else { comment(&line) };

@@ -11,14 +11,15 @@ use super::recorder::Recorder;
 use super::{Run, Trouble, startup, warnings};
 use crate::console::launch::placement::{Place, place};
 use crate::console::launch::{Recipe, command_line, recipe};
+use crate::console::profile::launch_keys::LaunchSettings;
 use crate::console::profile::plan::LaunchKey;
-use crate::model::Rank;
 use crate::model::catalogue::Pattern;
 use crate::model::event::Event;
 use crate::model::fault::Fault;
 use crate::model::protocol::{Down, Hello, Job, JobPoint, Ready, Setup, ThreadLevel, Up};
 use crate::model::result::{FailureKind, PointStatus};
 use crate::model::setup::Launch;
+use crate::model::{Member, Rank};
 
 /// A rank gives up on the console no sooner than this, however short the stall timeout.
 const LEAST_SILENCE: Duration = Duration::from_secs(3);
@@ -30,8 +31,26 @@ pub async fn run(
     cases: &[usize],
     pass: Pass,
 ) -> Result<(), (Trouble, Vec<String>)> {
+    let work = async |session: &mut Session| {
+        let mut recorder = Recorder::new(run, session.index, pass);
+        let outcome = session.work(cases, &mut recorder).await;
+        for (rank, message) in session.ranks.take_late() {
+            session.record(rank, message, &mut recorder);
+        }
+        recorder.flush();
+        outcome
+    };
+    with_session(run, run.plan.settings(key), key, work).await
+}
+
+/// Starts ranks, lets `work` have them, and ends them.
+pub async fn with_session<T>(
+    run: &Run<'_>,
+    settings: &LaunchSettings,
+    key: &LaunchKey,
+    work: impl AsyncFnOnce(&mut Session) -> Result<T, Trouble>,
+) -> Result<T, (Trouble, Vec<String>)> {
     let early = |kind| move |error| (Trouble::failed(kind, format!("{error:#}")), Vec::new());
-    let settings = run.plan.settings(key);
     let recipe =
         recipe(settings, key, &run.site.borrow()).map_err(early(FailureKind::Unavailable))?;
     run.emit(Event::Launching { backend: key.backend, ranks: key.ranks });
@@ -41,19 +60,8 @@ pub async fn run(
         .map_err(early(FailureKind::Launch))?;
 
     let index = run.result().launches.len();
-    let mut session = Session {
-        run,
-        key,
-        recipe: &recipe,
-        ranks,
-        index,
-        recorder: Recorder::new(run, index, pass),
-    };
-    let outcome = session.work(cases).await;
-    for (rank, message) in session.ranks.take_late() {
-        session.record(rank, message);
-    }
-    session.recorder.flush();
+    let mut session = Session { run, settings, key, recipe: &recipe, ranks, index };
+    let outcome = work(&mut session).await;
     let output = session.ranks.end().await;
     if run.result().launches.len() > index {
         run.emit(Event::LaunchEnded { launch: index, output: output.clone() });
@@ -61,14 +69,14 @@ pub async fn run(
     outcome.map_err(|trouble| (trouble, output))
 }
 
-struct Session<'a> {
+pub struct Session<'a> {
     run: &'a Run<'a>,
+    settings: &'a LaunchSettings,
     key: &'a LaunchKey,
-    recipe: &'a Recipe,
-    ranks: Ranks<'a>,
+    pub recipe: &'a Recipe,
+    pub ranks: Ranks<'a>,
     /// Its place in the result's launches.
     index: usize,
-    recorder: Recorder<'a>,
 }
 
 impl Session<'_> {
@@ -76,7 +84,7 @@ impl Session<'_> {
         (self.key.ranks * self.key.threads) as usize
     }
 
-    async fn work(&mut self, cases: &[usize]) -> Result<(), Trouble> {
+    pub async fn gather(&mut self) -> Result<Vec<Hello>, Trouble> {
         let hellos = self.ranks.gather().await?;
         if self.ranks.had_to_be_called() {
             self.run.site.borrow_mut().firewalled = true;
@@ -84,14 +92,24 @@ impl Session<'_> {
                 return Err(Trouble::StartOver);
             }
         }
+        Ok(hellos)
+    }
+
+    /// Sets the ranks up, and waits until their links are open. See [`Setup::first_pair`].
+    pub async fn open(
+        &mut self,
+        hellos: &[Hello],
+        first_pair: Option<[Member; 2]>,
+    ) -> Result<(Launch, Vec<Ready>), Trouble> {
         let places = self
-            .places(&hellos)
+            .places(hellos)
             .map_err(|error| Trouble::failed(FailureKind::Launch, format!("{error:#}")))?;
         let oversubscribed = places.iter().any(|place| place.oversubscribed);
         let nics: Vec<_> = places.iter().map(|place| place.nic.clone()).collect();
-        self.send_setups(&hellos, places, oversubscribed);
+        self.send_setups(hellos, places, oversubscribed, first_pair);
         let ready = self.open_links().await.map_err(|trouble| self.naming_the_launcher(trouble))?;
-        let Ready { fabric, env, clock, .. } = ready[0].clone();
+        let Ready { fabric, env, clock, .. } =
+            ready[first_pair.map_or(0, |[first, _]| first as usize)].clone();
         let launch = Launch {
             backend: self.key.backend,
             variant: self.key.variant.clone(),
@@ -109,21 +127,30 @@ impl Session<'_> {
         warnings::about(&launch, &ready, &nics)
             .into_iter()
             .for_each(|warning| self.run.warn(warning));
+        Ok((launch, ready))
+    }
 
+    async fn work(&mut self, cases: &[usize], recorder: &mut Recorder<'_>) -> Result<(), Trouble> {
+        let hellos = self.gather().await?;
+        let (launch, ready) = self.open(&hellos, None).await?;
         let hosts = Hosts::new(&ready, self.key.threads);
-        while self.recorder.begin_sweep(cases) {
+        while recorder.begin_sweep(cases) {
             for case in cases {
                 if self.run.plan.cases[*case].case.benchmark.pattern == Pattern::Startup {
                     let figures = startup::figures(&self.ranks.joined_after, &ready);
-                    self.recorder.measured_once(*case, figures);
+                    recorder.measured_once(*case, figures);
                 }
-                self.run_case(*case, &launch, &hosts).await?;
+                self.run_case(*case, &launch, &hosts, recorder).await?;
             }
         }
+        self.finish().await;
+        Ok(())
+    }
+
+    pub async fn finish(&mut self) {
         if let Some(trouble) = self.ranks.finish().await {
             self.run.warn(format!("after the last point, {trouble}"));
         }
-        Ok(())
     }
 
     fn places(&self, hellos: &[Hello]) -> anyhow::Result<Vec<Place>> {
@@ -135,7 +162,7 @@ impl Session<'_> {
             )
         })?;
         doubt.into_iter().for_each(|warning| self.run.warn(warning));
-        place(hellos, self.key.threads, self.run.plan.settings(self.key))
+        place(hellos, self.key.threads, self.settings)
     }
 
     /// A library that does not start is most often one that its launcher does not fit.
@@ -149,9 +176,15 @@ impl Session<'_> {
         trouble
     }
 
-    fn send_setups(&self, hellos: &[Hello], places: Vec<Place>, oversubscribed: bool) {
+    fn send_setups(
+        &self,
+        hellos: &[Hello],
+        places: Vec<Place>,
+        oversubscribed: bool,
+        first_pair: Option<[Member; 2]>,
+    ) {
         let LaunchKey { backend, ref provider, ranks, threads, ref fabric, needs, .. } = *self.key;
-        let settings = self.run.plan.settings(self.key);
+        let settings = self.settings;
         // Two hosts that were set up by hand may well have the same name.
         let one_host = hellos
             .iter()
@@ -174,6 +207,7 @@ impl Session<'_> {
                 pins: place.pins,
                 spare_cpus: place.spare_cpus,
                 nic: place.nic,
+                first_pair,
                 silence_limit: settings.stall_timeout.max(LEAST_SILENCE),
                 injection: self.run.options.injection.clone().map(|(_, injection)| injection),
             };
@@ -207,6 +241,7 @@ impl Session<'_> {
         index: usize,
         launch: &Launch,
         hosts: &Hosts,
+        recorder: &mut Recorder<'_>,
     ) -> Result<(), Trouble> {
         let run = self.run;
         run.skip_as_asked();
@@ -215,7 +250,7 @@ impl Session<'_> {
         case.provider = case.provider.or(chosen.map(String::from));
         let (points, provider) = (run.cases[index].clone(), case.provider.clone());
         let endpoint = launch.fabric.endpoint;
-        if self.recorder.is_first_sweep() {
+        if recorder.is_first_sweep() {
             run.emit(Event::CaseStarted { points, launch: self.index, provider, endpoint });
         }
 
@@ -234,40 +269,46 @@ impl Session<'_> {
             run.report(FailureKind::Unavailable, Some(point), reason);
         }
         if !points.is_empty() {
-            self.ranks.send_all(&Down::Run(Box::new(Job { case, seed: run.options.seed, points })));
+            self.ranks.send_all(&Down::Run(Box::new(Job {
+                case,
+                seed: run.options.seed,
+                points,
+                pair: None,
+            })));
             self.ranks.case = Some(index);
             let mut working = self.members();
             while working > 0 {
                 match self.ranks.next().await? {
                     (_, Up::Done) => working -= 1,
-                    (rank, message) => self.record(rank, message),
+                    (rank, message) => self.record(rank, message, recorder),
                 }
             }
         }
-        self.recorder.flush();
+        recorder.flush();
         run.leave_case(index);
         Ok(())
     }
 
-    fn record(&mut self, rank: Rank, message: Up) {
+    pub fn used_tcp(&self, rank: Rank, bytes: u64) {
+        let fabric = self.run.result().launches[self.index].fabric.clone();
+        if !fabric.uses_tcp() {
+            let seen = format!("rank {rank} received {bytes} B over TCP during a case");
+            let from = fabric.transport_from.iter().chain([&seen]).join("; then ");
+            let transport = format!("{}+tcp", fabric.transport);
+            self.run.warn(format!("the transport is not {} alone: {seen}", fabric.transport));
+            self.run.emit(Event::TransportSeen { launch: self.index, transport, from });
+        }
+    }
+
+    fn record(&self, rank: Rank, message: Up, recorder: &mut Recorder) {
         match message {
             Up::Measured { point, figures, checked, last } => {
-                self.recorder.measured(point, figures, checked, last);
+                recorder.measured(point, figures, checked, last);
             }
             Up::Skipped { point, reason } => {
                 self.run.drop_point(point, PointStatus::Skipped, &reason);
             }
-            Up::UsedTcp { bytes } => {
-                let fabric = self.run.result().launches[self.index].fabric.clone();
-                if !fabric.uses_tcp() {
-                    let seen = format!("rank {rank} received {bytes} B over TCP during a case");
-                    let from = fabric.transport_from.iter().chain([&seen]).join("; then ");
-                    let transport = format!("{}+tcp", fabric.transport);
-                    self.run
-                        .warn(format!("the transport is not {} alone: {seen}", fabric.transport));
-                    self.run.emit(Event::TransportSeen { launch: self.index, transport, from });
-                }
-            }
+            Up::UsedTcp { bytes } => self.used_tcp(rank, bytes),
             Up::WrongData { point, from, message, damage } => {
                 let host = self.ranks.host(rank).into();
                 let from = from.map(|member| member / self.key.threads);

@@ -3,7 +3,7 @@
 pub mod admission;
 pub mod gates;
 mod hub;
-mod launch;
+pub mod launch;
 mod links;
 mod passes;
 mod ranks;
@@ -61,7 +61,7 @@ pub struct Options {
 type Emit<'a> = &'a dyn Fn(Event);
 
 /// What ends a launch early.
-enum Trouble {
+pub enum Trouble {
     Interrupted,
     /// The launch must be started another way, or without the case that it was in.
     StartOver,
@@ -73,7 +73,7 @@ enum Trouble {
 }
 
 impl Trouble {
-    fn failed(kind: FailureKind, message: String) -> Trouble {
+    pub fn failed(kind: FailureKind, message: String) -> Trouble {
         Trouble::Failed { kind, point: None, message }
     }
 }
@@ -127,10 +127,10 @@ pub fn supervise(
     run.conclude(cut_short);
 }
 
-struct Run<'a> {
-    plan: &'a Plan,
-    options: &'a Options,
-    stop: &'a Stop,
+pub struct Run<'a> {
+    pub plan: &'a Plan,
+    pub options: &'a Options,
+    pub stop: &'a Stop,
     readers: &'a [Sender<Event>],
     /// The points of each case.
     cases: Vec<Range<usize>>,
@@ -143,7 +143,7 @@ struct Run<'a> {
     tallies: RefCell<Vec<Tally>>,
     /// When the run had its hosts.
     started: Cell<Instant>,
-    site: RefCell<Site>,
+    pub site: RefCell<Site>,
     result: RefCell<RunResult>,
 }
 
@@ -152,7 +152,9 @@ impl Run<'_> {
     async fn within_allocation(&self) -> Result<(), Trouble> {
         let failed = |error| Trouble::failed(FailureKind::Launch, format!("{error:#}"));
         let request = allocation::request(self.plan, &self.site.borrow()).map_err(failed)?;
-        let Some(request) = request else { return self.launch_all().await };
+        let Some(mut request) = request else { return self.launch_all().await };
+        // A scan outlives a node.
+        request.extend(self.result().links.is_some().then(|| "--no-kill".into()));
         let mut allocation = Allocation::ask(&request).map_err(failed)?;
         let outcome = async {
             let job = tokio::select! {
@@ -169,6 +171,9 @@ impl Run<'_> {
     }
 
     async fn launch_all(&self) -> Result<(), Trouble> {
+        if self.result().links.is_some() {
+            return super::links::scan::run(self).await;
+        }
         for (index, planned) in self.plan.cases.iter().enumerate() {
             if let Some(reason) = admission::missing_memory(&planned.case) {
                 self.unavailable(&[index], reason);
@@ -211,11 +216,7 @@ impl Run<'_> {
                 Trouble::StartOver => continue,
                 Trouble::Interrupted => return Err(trouble),
             };
-            let ended_job = || {
-                self.site.borrow().job.as_ref().and_then(|job| {
-                    Some(format!("Slurm job {} is {}: {message}", job.id, job.ended_as()?))
-                })
-            };
+            let ended_job = || self.with_the_jobs_end(&message);
             // Its ranks may fail in any way while the job is taken from them.
             let (kind, message) = match kind {
                 FailureKind::Crash | FailureKind::WrongData => (kind, message),
@@ -261,6 +262,13 @@ impl Run<'_> {
         Ok(())
     }
 
+    /// `None` unless Slurm has ended the run's job.
+    pub fn with_the_jobs_end(&self, message: &str) -> Option<String> {
+        let site = self.site.borrow();
+        let job = site.job.as_ref()?;
+        Some(format!("Slurm job {} is {}: {message}", job.id, job.ended_as()?))
+    }
+
     /// Fails the point that a launch ended in. False if that was not the point's doing.
     fn blame(&self, point: usize, kind: FailureKind, message: &str) -> bool {
         let was_open = self.due.borrow().contains(&point) && !self.is_dropped(point);
@@ -289,7 +297,7 @@ impl Run<'_> {
                 RunStatus::Failed
             }
             Some(Trouble::StartOver) => unreachable!("it ends a launch, not the run"),
-            None if skipped => {
+            None if skipped && !self.cases.is_empty() => {
                 let first = self.result().points[0].reason.clone().unwrap_or_default();
                 self.report(
                     FailureKind::Unavailable,
@@ -330,17 +338,17 @@ impl Run<'_> {
         }
     }
 
-    fn result(&self) -> Ref<'_, RunResult> {
+    pub fn result(&self) -> Ref<'_, RunResult> {
         self.result.borrow()
     }
 
-    fn emit(&self, event: Event) {
+    pub fn emit(&self, event: Event) {
         self.result.borrow_mut().apply(&event);
         // A reader that has gone must not take the run with it.
         self.readers.iter().for_each(|reader| drop(reader.send(event.clone())));
     }
 
-    fn warn(&self, warning: String) {
+    pub fn warn(&self, warning: String) {
         if !self.result().warnings.contains(&warning) {
             self.emit(Event::Warning(warning));
         }
@@ -458,7 +466,7 @@ impl Run<'_> {
         }
     }
 
-    fn report(&self, kind: FailureKind, point: Option<usize>, detail: String) {
+    pub fn report(&self, kind: FailureKind, point: Option<usize>, detail: String) {
         let mut title = match kind {
             FailureKind::WrongData => "wrong data",
             FailureKind::Unavailable | FailureKind::Unsupported => "cannot run",
@@ -485,7 +493,7 @@ impl Run<'_> {
     }
 }
 
-fn with_output(message: &str, output: &[String]) -> String {
+pub fn with_output(message: &str, output: &[String]) -> String {
     let last = &output[output.len().saturating_sub(OUTPUT_LINES_SHOWN)..];
     last.iter().fold(message.into(), |text, line| format!("{text}\n  | {line}"))
 }

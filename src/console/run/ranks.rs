@@ -39,6 +39,13 @@ pub struct Ranks<'a> {
     gone: Vec<Rank>,
     /// Heard during the aftermath of a failure, and still to be reported.
     late: VecDeque<(Rank, Up)>,
+    /// The ranks that failed, crashed or went, as they were heard of.
+    pub troubled: Vec<(FailureKind, Rank)>,
+    /// Those that no longer answered when the launch was given up.
+    pub silent: Vec<Rank>,
+    has_given_up: bool,
+    /// The programs that ended before all ranks had joined.
+    early_exits: usize,
     watchdog: Watchdog,
     stall_timeout: Duration,
     pings: Interval,
@@ -79,6 +86,10 @@ impl<'a> Ranks<'a> {
             joined: (0..count).map(|_| None).collect(),
             gone: Vec::new(),
             late: VecDeque::new(),
+            troubled: Vec::new(),
+            silent: Vec::new(),
+            has_given_up: false,
+            early_exits: 0,
             watchdog,
             stall_timeout,
             pings,
@@ -95,7 +106,29 @@ impl<'a> Ranks<'a> {
         for _ in 0..self.joined.len() {
             self.hear().await?;
         }
-        Ok(self.joined.iter().flatten().cloned().collect())
+        Ok(self.hellos().cloned().collect())
+    }
+
+    pub fn hellos(&self) -> impl Iterator<Item = &Hello> {
+        self.joined.iter().flatten()
+    }
+
+    /// After a failure to gather, waits for the ranks that have programs of their own.
+    /// True if those still absent have had all their time.
+    pub async fn await_the_rest(&mut self) -> bool {
+        while self.recipe.invocations.len() > 1
+            && self.absent > 0
+            && self.absent + self.gone.len() > self.early_exits
+            && !(self.has_given_up || self.stop.is_requested())
+        {
+            let _ = self.hear().await;
+        }
+        self.has_given_up
+    }
+
+    /// The ranks that have answered the fewest of the console's questions.
+    pub fn behind(&self) -> Vec<Rank> {
+        self.watchdog.behind()
     }
 
     /// Whether a rank could not reach the console by itself.
@@ -153,6 +186,7 @@ impl<'a> Ranks<'a> {
                 Some(addresses) = self.processes.callbacks.recv(), if self.absent > 0 => self.links.call(addresses),
                 // Once all have joined, their links tell when one ends, and which.
                 Some(exit) = self.processes.children.next_exit(), if self.absent > 0 => {
+                    self.early_exits += 1;
                     let message = format!("the launch ended ({}) before {}", exit.text, self.absent());
                     return Err(self.root_cause(Trouble::failed(FailureKind::Launch, message)).await);
                 }
@@ -203,10 +237,12 @@ impl<'a> Ranks<'a> {
                 Ok(None)
             }
             Incoming::Message(rank, Up::Failed { kind, point, message }) => {
+                self.troubled.push((kind, rank));
                 let message = format!("rank {rank} on {}: {message}", self.host(rank));
                 Err(Trouble::Failed { kind, point, message })
             }
             Incoming::Message(rank, Up::Crashed { signal, point }) => {
+                self.troubled.push((FailureKind::Crash, rank));
                 let signal = Signal::try_from(signal).map_or("an unknown signal", Signal::as_str);
                 let message = format!("{} crashed with {signal}", self.name(rank));
                 Err(Trouble::Failed { kind: FailureKind::Crash, point, message })
@@ -220,6 +256,7 @@ impl<'a> Ranks<'a> {
             }
             Incoming::Closed(rank) => {
                 self.gone.push(rank);
+                self.troubled.push((FailureKind::RankLost, rank));
                 let message = format!("{} was killed, or it ended by itself", self.name(rank));
                 Err(Trouble::failed(FailureKind::RankLost, message))
             }
@@ -279,6 +316,7 @@ impl<'a> Ranks<'a> {
             (FailureKind::RankLost, self.watchdog.point(), detail)
         };
         if lasted >= self.stall_timeout {
+            (self.has_given_up, self.silent) = (true, silent);
             let message = format!("no progress for {:.1?}: {detail}", self.stall_timeout);
             return Err(Trouble::Failed { kind, point, message });
         }

@@ -56,6 +56,10 @@ impl Watchdog {
         self.answers[rank as usize] += 1;
     }
 
+    pub fn behind(&self) -> Vec<Rank> {
+        (0..self.answers.len() as Rank).min_set_by_key(|rank| self.answers[*rank as usize])
+    }
+
     /// The point of the rank that has come farthest.
     pub fn point(&self) -> Option<usize> {
         let pulses = self.ranks.iter().flatten().map(|(_, pulse)| pulse);

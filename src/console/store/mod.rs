@@ -2,7 +2,7 @@
 
 mod open;
 
-use std::fs::Permissions;
+use std::fs::{File, Permissions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -77,7 +77,7 @@ impl Store {
 
     fn save(&mut self, result: &RunResult) -> io::Result<()> {
         let is_final = result.status != RunStatus::Running;
-        put(&self.path, &json(result), self.may_replace, is_final)?;
+        put(&self.path, |file| write_json(file, result), self.may_replace, is_final)?;
         self.may_replace = true;
         Ok(())
     }
@@ -85,18 +85,23 @@ impl Store {
 
 /// Writes a file that the user named: whole or not at all, and over another only with `force`.
 pub fn write(path: &Path, force: bool, text: &str) -> Result<()> {
-    put(&checked(path, force, "leave it out")?, text, force, true)
+    put(&checked(path, force, "leave it out")?, |file| file.write_all(text.as_bytes()), force, true)
         .map_err(|error| anyhow!("cannot write {}: {}", path.display(), cause(&error)))
 }
 
-fn put(path: &Path, text: &str, may_replace: bool, is_final: bool) -> io::Result<()> {
+fn put(
+    path: &Path,
+    fill: impl FnOnce(&mut File) -> io::Result<()>,
+    may_replace: bool,
+    is_final: bool,
+) -> io::Result<()> {
     let folder = path.parent().expect("the path is absolute and names a file");
     let mut builder = tempfile::Builder::new();
     let mut file = builder
         .prefix(".fabscope")
         .permissions(Permissions::from_mode(0o666))
         .tempfile_in(folder)?;
-    file.write_all(text.as_bytes())?;
+    fill(file.as_file_mut())?;
     if is_final {
         file.as_file().sync_data()?;
     }
@@ -114,6 +119,13 @@ fn cause(error: &io::Error) -> String {
 
 pub fn json(value: &impl serde::Serialize) -> String {
     serde_json::to_string_pretty(value).expect("it is plain data") + "\n"
+}
+
+/// As [`json`], but piece by piece: a large link map comes to hundreds of megabytes.
+pub fn write_json(to: impl Write, value: &impl serde::Serialize) -> io::Result<()> {
+    let mut to = io::BufWriter::with_capacity(1 << 16, to);
+    serde_json::to_writer_pretty(&mut to, value)?;
+    to.write_all(b"\n").and_then(|()| to.flush())
 }
 
 fn is_full(error: &io::Error) -> bool {

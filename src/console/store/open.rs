@@ -35,7 +35,14 @@ fn read(path: &Path) -> Result<String> {
     // A pipe does not tell its length.
     file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, too_large());
-    let text = encoding_rs::UTF_8.decode(&bytes).0.into_owned();
+    // A large file is plain UTF-8, and is not copied.
+    let text = match String::from_utf8(bytes) {
+        Ok(text) if !text.starts_with('\u{feff}') => text,
+        other => {
+            let bytes = other.map_or_else(|error| error.into_bytes(), String::into_bytes);
+            encoding_rs::UTF_8.decode(&bytes).0.into_owned()
+        }
+    };
     ensure!(!text.trim().is_empty(), "it is empty");
     Ok(text)
 }

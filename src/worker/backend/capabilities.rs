@@ -46,6 +46,11 @@ pub const LOST: usize = usize::MAX;
 
 /// Whatever is built here is built after `reserve` and dropped before the next one.
 pub trait Capabilities: Messaging + Sized {
+    /// Both members of a chosen pair call it before each job. See `Wiring::first_pair`.
+    fn meet(&mut self, _peer: Member) -> Result<()> {
+        Ok(())
+    }
+
     /// The library's own `collective` over all members, in the case's form and with its type, op
     /// and topology. `None` leaves it to a textbook algorithm over messages.
     fn collective(

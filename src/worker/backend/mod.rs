@@ -61,6 +61,9 @@ pub struct Wiring<'a> {
     pub one_host: bool,
     /// Members share cores, so a wait must give up the CPU between polls.
     pub yielding: bool,
+    /// Set if members work in chosen pairs, of which some may have no way to each other. Any pair
+    /// but this one then connects no sooner than it meets.
+    pub first_pair: Option<[Member; 2]>,
     /// Trades this member's bytes for every member's, over the control link. All members call it
     /// equally often, and it returns once all have.
     pub exchange: &'a dyn Fn(Vec<u8>) -> Result<Vec<Vec<u8>>>,

@@ -19,6 +19,7 @@ use super::backend::capabilities::{BatchNotes, Capabilities, StrayCompletion, Un
 use super::clock::{Clock, Stopwatch};
 use super::control::Control;
 use super::group::Group;
+use super::host;
 use super::workload::saboteur::Saboteur;
 use super::workload::{self, Batch, Finding, Tools, Workload};
 use crate::model::protocol::{Job, Up};
@@ -55,7 +56,9 @@ pub fn run<L: Capabilities + 'static>(
     saboteur: Option<&mut Saboteur>,
     job: &Job,
 ) -> Result<()> {
-    let group = Group::new(&job.case.group(), seat.me);
+    let members = job.group();
+    let group = Group::new(&members, seat.me);
+    let saboteur = saboteur.filter(|saboteur| saboteur.acts_among(&members));
     seat.control.step(group.as_ref().map(|_| job.points[0].id), Duration::ZERO);
     let Some(group) = group else { return Ok(()) };
     let workload = match workload::for_job(link, job, seat.me) {
@@ -69,10 +72,26 @@ pub fn run<L: Capabilities + 'static>(
         }
     };
     let watch = Stopwatch::new(seat.clock, MAX_BATCH as usize);
+    if let Some([first, second]) = job.pair {
+        meet(link, &group, if seat.me == first { second } else { first })?;
+    }
     let tools = Tools { link, group, watch, saboteur };
     let mut driver = Driver { tools, seat, job, workload, totals: HashMap::new() };
     if driver.tools.group.leads() { driver.lead() } else { driver.follow() }?;
     driver.workload.finish(driver.tools.link)
+}
+
+/// Connecting, and waiting for the other to wake, must not use up the point's time.
+fn meet(link: &mut impl Capabilities, group: &Group, peer: Member) -> Result<()> {
+    link.meet(peer)?;
+    group.barrier(link)?;
+    // Unpinned ranks wake where they last ran. Two of one machine that did so on the same CPU would
+    // take turns on it in every retest, and pass for a bad link.
+    match group.leads() {
+        true => group.tell(link, &host::current_cpu())?,
+        false => group.hear::<Option<usize>>(link)?.map_or(Ok(()), host::step_off)?,
+    }
+    group.barrier(link)
 }
 
 impl<L: Capabilities> Driver<'_, L> {
@@ -182,7 +201,18 @@ impl<L: Capabilities> Runner for Driver<'_, L> {
         Ok(Outcome { loop_time, wall_time: start.elapsed(), faulty: report.faulty })
     }
 
+    fn is_in_a_hurry(&self) -> bool {
+        self.job.pair.is_some()
+    }
+
     fn publish(&mut self, index: usize, record: &Record, last: bool) -> Result<()> {
+        if self.job.pair.is_some() {
+            if last {
+                let reading = record.reading(&self.job.case, self.job.points[index].size);
+                self.seat.control.send(&Up::PairMeasured(reading));
+            }
+            return Ok(());
+        }
         let mut totals = Vec::new();
         if self.job.case.has_many_clocks() {
             self.tools.group.tell(self.tools.link, &Order::Totals(index))?;

@@ -8,6 +8,7 @@ use super::report::Report;
 use crate::model::Member;
 use crate::model::case::Case;
 use crate::model::catalogue::{Form, Pattern, Peers};
+use crate::model::links::{Reading, Sketch};
 use crate::model::result::{Figures, IntervalFrom, Phase, RankMean, RankTimes, Times, reach};
 use crate::stats::batch_means::BatchMeans;
 use crate::stats::histogram::TimeHistogram;
@@ -128,6 +129,14 @@ impl Record {
             figures.messages_per_s = Some(messages / mean.value * 1e9);
         }
         figures
+    }
+
+    /// The little that a map keeps of a pair.
+    pub fn reading(&self, case: &Case, size: u64) -> Reading {
+        let Figures { time_ns, bytes_per_s, .. } = self.figures(case, size, &[]);
+        let histogram = Sketch::of(&Vec::from_iter(self.histogram.buckets()));
+        let typical_ns = time_ns.map(|times| times.typical);
+        Reading { typical_ns, bytes_per_s, checked: self.checked, histogram }
     }
 
     fn times(&self) -> Option<Times> {

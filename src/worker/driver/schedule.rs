@@ -32,6 +32,8 @@ const WARMUP_MESSAGES: u64 = 40;
 const WARMUP_BYTES: u64 = 128 * MIB;
 /// A point may overrun its `time` up to this to get the batches that an interval needs.
 const PATIENCE: Duration = Duration::from_secs(2);
+/// Or, in a hurry, up to this many times.
+const HURRIED_PATIENCE: u32 = 4;
 /// Sampled checks take about one part in this many of a point's time.
 const CHECK_SHARE: u32 = 10;
 /// Enough for every outcome of every op.
@@ -53,6 +55,11 @@ pub trait Runner {
     fn run(&mut self, batch: &Batch, record: &mut Record) -> Result<Outcome>;
 
     fn publish(&mut self, point: usize, record: &Record, last: bool) -> Result<()>;
+
+    /// Others wait for it, and a figure matters more than its interval.
+    fn is_in_a_hurry(&self) -> bool {
+        false
+    }
 }
 
 /// `points` has each one's place in the job, and its size.
@@ -63,13 +70,15 @@ pub fn measure(
     runner: &mut impl Runner,
 ) -> Result<()> {
     let time = Duration::from_nanos(case.time_limit_ns);
+    let patience =
+        if runner.is_in_a_hurry() { time * HURRIED_PATIENCE } else { time.max(PATIENCE) };
     let mut schedule = Schedule {
         case,
         runner,
         oversubscribed,
         time,
         // With shared cores every step is slow, and no interval would make the figure good.
-        patience: if oversubscribed { time } else { time.max(PATIENCE) },
+        patience: if oversubscribed { time } else { patience },
         batch_time: (time / 200).clamp(SHORTEST_BATCH, LONGEST_BATCH),
         elapsed: Duration::ZERO,
     };

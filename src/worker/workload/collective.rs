@@ -332,6 +332,7 @@ mod tests {
     #[test]
     fn a_barrier_that_holds_nobody_is_found() {
         let job = Job {
+            pair: None,
             case: Case::new("barrier".parse().unwrap(), Backend::Tcp),
             seed: 0,
             points: vec![],

@@ -27,8 +27,7 @@ pub struct Mailboxes<'a> {
 impl<'a> Mailboxes<'a> {
     pub fn new(job: &'a Job, me: Member, regions: Regions) -> Self {
         let (outgoing, incoming, lengths) = Default::default();
-        let (role, mask) =
-            (job.case.role(me), job.case.layout.as_ref().map(|layout| layout.mask()));
+        let (role, mask) = (job.role(me), job.case.layout.as_ref().map(|layout| layout.mask()));
         Mailboxes { job, me, regions, turns: 0, mask, role, outgoing, incoming, lengths }
     }
 

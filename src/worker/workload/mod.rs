@@ -28,7 +28,6 @@ use super::clock::Stopwatch;
 use super::group::Group;
 use crate::model::catalogue::Pattern;
 use crate::model::fault::Damage;
-use crate::model::footprint::Extent;
 use crate::model::protocol::Job;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -106,8 +105,7 @@ pub fn for_job<'a, L: Capabilities + 'static>(
     job: &'a Job,
     me: Member,
 ) -> Result<Box<dyn Workload<L> + 'a>> {
-    let extents = job.points.iter().map(|point| job.case.extent(point.size, me));
-    let regions = Regions::new(extents.fold(Extent::default(), Extent::max));
+    let regions = Regions::new(job.extent(me));
     link.reserve(regions.end)?;
     Ok(match job.case.benchmark.pattern {
         Pattern::TwoSided(shape, _) => Box::new(two_sided::TwoSided::new(job, me, regions, shape)?),

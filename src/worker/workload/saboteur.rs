@@ -22,6 +22,10 @@ impl Saboteur {
         Saboteur { injection, sent: 0, received: 0, posted: Vec::new(), previous: Vec::new() }
     }
 
+    pub fn acts_among(&self, members: &[Member]) -> bool {
+        self.injection.peer.is_none_or(|peer| members.contains(&peer))
+    }
+
     /// Counts a send or a call, and gives what is left of its data.
     pub fn on_send(&mut self, mut data: Span) -> Span {
         match self.injection.harm {

@@ -18,6 +18,7 @@ macro_rules! cluster {
 }
 
 mod faults;
+mod links;
 mod runs;
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/test-cluster");

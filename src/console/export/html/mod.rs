@@ -4,6 +4,7 @@ mod axis;
 mod chart;
 mod closeups;
 mod curves;
+mod heat_map;
 
 use itertools::Itertools;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
@@ -11,7 +12,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use self::closeups::Drawn;
 use super::findings::{Findings, Judged, Outcome, Tone, tally, worst};
 use super::tables::{self, Block, Table};
-use super::{plain, setup};
+use super::{links, plain, setup};
 use crate::console::report::{self, variants};
 use crate::model::result::RunResult;
 use crate::model::units::percent_text;
@@ -79,6 +80,7 @@ fn problems(result: &RunResult) -> Option<Markup> {
 
 fn comparison(findings: &Findings) -> Option<Markup> {
     let comparison = findings.comparison?;
+    let (of_map, remarks) = links::changes(findings);
     Some(html! {
         .card {
             p {
@@ -86,6 +88,8 @@ fn comparison(findings: &Findings) -> Option<Markup> {
                 (percent_text(comparison.margin)) ": " b { (comparison.summary()) } "."
             }
             @for note in findings.lost_notes() { p.note.bad { (note) } }
+            @for remark in remarks { p.note.doubt { (remark) } }
+            @if let Some(changes) = of_map { (table("", &changes)) }
             @if let Some((caption, changes)) = tables::largest_changes(comparison) {
                 (table(&caption, &changes))
             }
@@ -179,7 +183,8 @@ pub fn text(findings: &Findings) -> String {
         ("problems", "Problems", problems(result)),
         ("comparison", "Comparison", comparison(findings)),
         ("variants", "Best variants", best_variants(result)),
-        ("figures", "Figures", Some(figures(findings))),
+        ("links", "Link map", result.links.as_ref().map(|map| heat_map::section(findings, map))),
+        ("figures", "Figures", result.links.is_none().then(|| figures(findings))),
         ("validation", "Validation", validation(findings)),
         ("setup", "Setup", Some(setup(result))),
     ];

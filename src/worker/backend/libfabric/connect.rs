@@ -33,7 +33,7 @@ pub fn connect(mut endpoint: Endpoint, wiring: &Wiring, cq_data: bool) -> Result
     let is_reliable = endpoint.terms().is_reliable();
     let mut link = Link::new(endpoint, wiring, cq_data)?;
 
-    if is_shm || is_reliable && wiring.members <= MOST_GREETED {
+    if is_shm || is_reliable && wiring.members <= MOST_GREETED && wiring.first_pair.is_none() {
         greet_all(&mut link, wiring)?;
     }
     // Every peer has sent a message through the file, and so has mapped it. Knowing the address

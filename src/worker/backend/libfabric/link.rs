@@ -105,6 +105,10 @@ impl Link {
 }
 
 impl Capabilities for Link {
+    fn meet(&mut self, peer: Member) -> Result<()> {
+        self.datagrams.iter_mut().try_for_each(|datagrams| datagrams.reliable.meet(peer))
+    }
+
     fn collective(
         &mut self,
         case: &Case,

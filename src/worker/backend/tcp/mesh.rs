@@ -1,7 +1,8 @@
-//! Connects every member to every other.
+//! Connects a member to the others.
 
+use std::collections::HashMap;
 use std::io::{Read, Write};
-use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpStream};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -21,32 +22,46 @@ struct Card {
     secret: [u8; 16],
 }
 
-/// A stream for each member but this one. The lower member calls, so a client calls its server.
-pub fn connect(wiring: &Wiring) -> Result<Vec<Option<TcpStream>>> {
-    net::allow_open_files(u64::MAX)?;
-    let listener = net::listen(own_address(wiring.one_host)?, 0)?;
-    let mut mine = Card { addresses: net::addresses_of(&listener)?, secret: [0; 16] };
-    getrandom::fill(&mut mine.secret)?;
-    let cards = (wiring.exchange)(postcard::to_stdvec(&mine)?)?;
+/// The lower member of a pair calls, so a client calls its server.
+pub struct Mesh {
+    me: Member,
+    listener: TcpListener,
+    mine: Card,
+    cards: Vec<Vec<u8>>,
+    first_try: usize,
+    /// From callers that came before their turn.
+    answered: HashMap<Member, TcpStream>,
+}
 
-    let me = wiring.me as usize;
-    let mut streams: Vec<Option<TcpStream>> = cards.iter().map(|_| None).collect();
-    let mut first_try = 0;
-    for (peer, card) in cards.iter().enumerate().skip(me + 1) {
-        let card: Card = postcard::from_bytes(card)?;
-        let mut stream = call(&card, &mine, &mut first_try).with_context(|| {
-            format!("cannot connect to member {peer}. `nics` chooses the interface")
-        })?;
-        stream.write_all(&[&card.secret[..], &wiring.me.to_le_bytes()].concat())?;
-        streams[peer] = Some(stream);
+impl Mesh {
+    pub fn open(wiring: &Wiring) -> Result<Mesh> {
+        net::allow_open_files(u64::MAX)?;
+        let listener = net::listen(own_address(wiring.one_host)?, 0)?;
+        let mut mine = Card { addresses: net::addresses_of(&listener)?, secret: [0; 16] };
+        getrandom::fill(&mut mine.secret)?;
+        let cards = (wiring.exchange)(postcard::to_stdvec(&mine)?)?;
+        Ok(Mesh { me: wiring.me, listener, mine, cards, first_try: 0, answered: HashMap::new() })
     }
-    while streams[..me].iter().any(Option::is_none) {
-        let (mut stream, _) = listener.accept()?;
-        if let Some(peer) = introduction(&mut stream, &mine.secret) {
-            streams[peer as usize] = Some(stream);
+
+    pub fn connect(&mut self, peer: Member) -> Result<TcpStream> {
+        if peer > self.me {
+            let card: Card = postcard::from_bytes(&self.cards[peer as usize])?;
+            let mut stream = call(&card, &self.mine, &mut self.first_try).with_context(|| {
+                format!("cannot connect to member {peer}. `nics` chooses the interface")
+            })?;
+            stream.write_all(&[&card.secret[..], &self.me.to_le_bytes()].concat())?;
+            return Ok(stream);
+        }
+        loop {
+            if let Some(stream) = self.answered.remove(&peer) {
+                return Ok(stream);
+            }
+            let (mut stream, _) = self.listener.accept()?;
+            if let Some(caller) = introduction(&mut stream, &self.mine.secret) {
+                self.answered.insert(caller, stream);
+            }
         }
     }
-    Ok(streams)
 }
 
 /// `None` stands for all of them.

@@ -8,6 +8,7 @@ use std::net::TcpStream;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use self::mesh::Mesh;
 use super::capabilities::Capabilities;
 use super::{Member, Messaging, Tag, Wiring};
 use crate::model::setup::Fabric;
@@ -16,17 +17,20 @@ use crate::worker::arena::{Arena, Span};
 const HEADER: usize = 8;
 
 pub fn open(wiring: &Wiring) -> Result<(Link, Fabric)> {
-    let streams = mesh::connect(wiring)?.into_iter();
-    let peers =
-        streams.map(|stream| stream.map(Peer::new).transpose()).collect::<Result<_, _>>()?;
-    let link = Link {
-        peers,
+    let mut link = Link {
+        mesh: Some(Mesh::open(wiring)?),
+        peers: (0..wiring.members).map(|_| None).collect(),
         busy: Vec::new(),
         lengths: Vec::new(),
         receives_posted: 0,
         arena: Arena::new(1)?,
         yielding: wiring.yielding,
     };
+    if wiring.first_pair.is_none() {
+        // Calls first: they need no answer, so nobody waits for a member that is waiting too.
+        (wiring.me + 1..wiring.members).chain(0..wiring.me).try_for_each(|peer| link.meet(peer))?;
+        link.mesh = None;
+    }
     let fabric = Fabric {
         library: "kernel sockets".into(),
         transport: "tcp".into(),
@@ -129,6 +133,8 @@ fn unless_blocked(moved: io::Result<usize>) -> Result<Option<usize>> {
 }
 
 pub struct Link {
+    /// It listens for as long as a peer may still call.
+    mesh: Option<Mesh>,
     peers: Vec<Option<Peer>>,
     /// The peers with something posted.
     busy: Vec<Member>,
@@ -170,7 +176,14 @@ impl Link {
     }
 }
 
-impl Capabilities for Link {}
+impl Capabilities for Link {
+    fn meet(&mut self, peer: Member) -> Result<()> {
+        if let (Some(mesh), seat @ None) = (&mut self.mesh, &mut self.peers[peer as usize]) {
+            *seat = Some(Peer::new(mesh.connect(peer)?)?);
+        }
+        Ok(())
+    }
+}
 
 impl Messaging for Link {
     fn reserve(&mut self, bytes: usize) -> Result<()> {
@@ -243,8 +256,14 @@ pub(crate) mod tests {
                 all_shared.wait();
                 Ok(addresses.lock().unwrap().clone())
             };
-            let wiring =
-                Wiring { me, members, one_host: true, yielding: true, exchange: &exchange };
+            let wiring = Wiring {
+                me,
+                members,
+                one_host: true,
+                yielding: true,
+                first_pair: None,
+                exchange: &exchange,
+            };
             body(me, &mut open(&wiring).unwrap().0);
         };
         std::thread::scope(|scope| {

@@ -29,7 +29,11 @@ pub fn open(setup: &Setup, wiring: &Wiring) -> Result<(Link, Fabric)> {
     let context = Context::new(library, context::features(setup), Some(wiring))?;
     let mut link = Link::new(Worker::new(context, setup, wiring)?, setup, wiring)?;
     // The first member's opposite is the last, which is the path of every two-rank benchmark.
-    let opposite = wiring.members - 1 - wiring.me;
+    let opposite = match wiring.first_pair {
+        Some([a, b]) if [a, b].contains(&wiring.me) => a + b - wiring.me,
+        Some(_) => wiring.me,
+        None => wiring.members - 1 - wiring.me,
+    };
     let lanes = if opposite == wiring.me { Vec::new() } else { lanes_to(&mut link, opposite)? };
     let is_efa = |device: &str| Devices::of_this_host().driver(device).as_deref() == Some("efa");
     let transport = lanes::transport(&lanes, is_efa);
