@@ -4,6 +4,7 @@
 
 mod console;
 mod gate;
+mod import;
 mod launch;
 mod libfabric;
 mod links;
@@ -30,6 +31,7 @@ const COMPARISONS: &[(&str, Comparison)] = &[
     ("console", console::cost),
     ("gate", gate::error_rates),
     ("results", results::commands),
+    ("import", import::time),
     ("scale", launch::scale),
     ("start", launch::start),
     ("links", links::faults),

@@ -7,6 +7,7 @@ use std::time::Duration;
 use clap::builder::Resettable;
 use clap::{Arg, Args, Parser, Subcommand};
 
+use super::import::Hints;
 use super::schema::Document;
 use crate::model::case::Backend;
 use crate::model::links::By;
@@ -43,7 +44,11 @@ pub enum Command {
         /// Print the result as JSON in place of the table
         #[arg(long)]
         json: bool,
+        #[command(flatten)]
+        hints: Hints,
     },
+    /// Save the output of OSU, IMB, fabtests, fi_pingpong, ucx_perftest or nccl-tests as a result
+    Import(ImportFlags),
     /// Say what got slower or faster, and what differs between the two setups
     Compare(CompareFlags),
     /// Write a result as CSV, an HTML report, JUnit XML, Markdown or OSU's tables
@@ -144,6 +149,25 @@ pub struct CompareFlags {
     /// Leave out the points that only BASE has
     #[arg(long)]
     pub common: bool,
+    #[command(flatten)]
+    pub hints: Hints,
+}
+
+#[derive(Debug, Args)]
+pub struct ImportFlags {
+    /// The tool's output, or a job's whole log
+    pub file: PathBuf,
+    /// Save the result here [default: under $XDG_DATA_HOME/fabscope]
+    #[arg(long, short, value_name = "RESULT")]
+    pub output: Option<PathBuf>,
+    /// Replace the output file if it exists
+    #[arg(long)]
+    pub force: bool,
+    /// Print the result as JSON in place of the table
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub hints: Hints,
 }
 
 #[derive(Debug, Args)]
@@ -165,6 +189,8 @@ pub struct ExportFlags {
     /// A change within this counts as none [default: the run's own, or 5%]
     #[arg(long, requires = "baseline", value_parser = parse_percent)]
     pub margin: Option<f64>,
+    #[command(flatten)]
+    pub hints: Hints,
 }
 
 fn two_backends(typed: &str) -> Result<[Backend; 2], String> {

@@ -5,6 +5,7 @@ mod command;
 pub mod compare;
 mod doctor;
 pub mod export;
+pub mod import;
 mod launch;
 pub mod links;
 pub mod profile;
@@ -32,7 +33,8 @@ pub fn main(cli: Cli) -> ExitCode {
         }
         Some(Command::Run { profile, flags }) => command::run(profile.as_deref(), &flags),
         Some(Command::Links(flags)) => links::main(*flags),
-        Some(Command::Show { result, json }) => saved::show(&result, json),
+        Some(Command::Show { result, json, hints }) => saved::show(&result, json, &hints),
+        Some(Command::Import(flags)) => saved::import(&flags),
         Some(Command::Compare(flags)) => saved::compare(&flags),
         Some(Command::Export(flags)) => export::main(&flags),
         Some(Command::Schema { of }) => command::print(&store::json(&schema::of(of))),

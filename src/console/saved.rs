@@ -2,24 +2,53 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
-use super::cli::CompareFlags;
+use super::cli::{CompareFlags, ImportFlags};
 use super::command::{Exit, print};
 use super::compare::{self, Side};
+use super::import::Hints;
 use super::report::{self, note, table};
-use super::store;
+use super::store::{self, Store};
+use crate::model::result::{RunResult, RunStatus};
 
-pub fn show(path: &Path, json: bool) -> Result<Exit> {
-    let result = store::open(path)?;
-    let exit = print(&if json { store::json(&result) } else { table::whole(&result) });
-    report::note_troubles(&result);
-    note(&report::summary(&result));
+pub fn show(path: &Path, json: bool, hints: &Hints) -> Result<Exit> {
+    tell(&store::open_with(path, hints)?, json)
+}
+
+pub fn import(flags: &ImportFlags) -> Result<Exit> {
+    let output = flags.output.as_ref().and_then(|output| output.canonicalize().ok());
+    ensure!(
+        output.is_none() || output != flags.file.canonicalize().ok(),
+        "--output names the file to import, which would be lost"
+    );
+    let result = store::open_with(&flags.file, &flags.hints)?;
+    let path = Store::keep(flags.output.as_deref(), flags.force, &result)?;
+    let exit = tell(&result, flags.json)?;
+    note(&format!("saved to {}", path.display()));
+    Ok(match result.status {
+        _ if result.has_wrong_data() => Exit::WrongData,
+        RunStatus::Failed => Exit::CouldNotFinish,
+        _ => exit,
+    })
+}
+
+fn tell(result: &RunResult, json: bool) -> Result<Exit> {
+    let exit = print(&if json { store::json(result) } else { table::whole(result) });
+    report::note_troubles(result);
+    note(&report::summary(result));
     exit
 }
 
 pub fn compare(flags: &CompareFlags) -> Result<Exit> {
-    let [base, new] = store::open_both(&flags.base, &flags.new)?;
+    let [base, new] = store::open_both(&flags.base, &flags.new, &flags.hints)?;
+    // Nobody has yet been told what these files lack.
+    for result in [&base, &new].into_iter().filter(|result| result.is_imported()) {
+        if !result.warnings.is_empty() || !result.failures.is_empty() {
+            note(&format!("in {}:", result.name));
+            report::note_troubles(result);
+        }
+    }
     let options = compare::Options {
         margin: flags.margin,
         backends: flags.backends,

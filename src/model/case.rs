@@ -96,6 +96,8 @@ impl fmt::Display for Memory {
 
 saved_as_text!(Memory);
 
+/// The `ranks` of an imported case whose tool did not tell them.
+pub const UNKNOWN_RANKS: u32 = 0;
 pub const DEFAULT_WINDOW: u32 = 64;
 pub const DEFAULT_PRECISION: f64 = 0.02;
 pub const DEFAULT_TIME: Duration = Duration::from_millis(20);
@@ -110,6 +112,9 @@ pub struct Case {
     pub variant: Option<String>,
     pub memory: Memory,
     pub window: Option<u32>,
+    /// Null only in an imported result.
+    #[serde(with = "ranks_or_null")]
+    #[schemars(with = "Option<u32>")]
     pub ranks: u32,
     pub datatype: Option<Datatype>,
     pub op: Option<Op>,
@@ -138,7 +143,56 @@ pub struct Case {
     pub warmup: Option<u64>,
 }
 
+mod ranks_or_null {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use super::UNKNOWN_RANKS;
+
+    pub fn serialize<S: Serializer>(ranks: &u32, serializer: S) -> Result<S::Ok, S::Error> {
+        Some(*ranks).filter(|ranks| *ranks != UNKNOWN_RANKS).serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
+        Ok(Option::deserialize(deserializer)?.unwrap_or(UNKNOWN_RANKS))
+    }
+}
+
 impl Case {
+    /// The case with no key that can be absent.
+    pub fn bare(benchmark: Benchmark, backend: Backend) -> Case {
+        Case {
+            benchmark,
+            backend,
+            provider: None,
+            variant: None,
+            memory: Memory::HOST,
+            window: None,
+            ranks: 2,
+            datatype: None,
+            op: None,
+            layout: None,
+            threads: None,
+            children: None,
+            pairing: None,
+            rotate: None,
+            root: None,
+            in_place: None,
+            topology: None,
+            barrier: None,
+            test_calls: None,
+            rma_window: None,
+            sync: None,
+            buffers: None,
+            contended: None,
+            fabric: FabricOptions::default(),
+            validate: Validate::Sample,
+            precision: DEFAULT_PRECISION,
+            time_limit_ns: DEFAULT_TIME.as_nanos() as u64,
+            fixed_iterations: None,
+            warmup: None,
+        }
+    }
+
     /// The case with every key at its default, which is the peer's.
     pub fn new(benchmark: Benchmark, backend: Backend) -> Case {
         let (pattern, form, shape) = (benchmark.pattern, benchmark.form, benchmark.shape());
@@ -165,13 +219,7 @@ impl Case {
                 | Pattern::Atomic(AtomicKind::Update)
         );
         Case {
-            benchmark,
-            backend,
-            provider: None,
-            variant: None,
-            memory: Memory::HOST,
             window: is_stream.then_some(DEFAULT_WINDOW).or(is_atomic.then_some(1)),
-            ranks: 2,
             datatype,
             op,
             layout: matches!(pattern, Pattern::Pack { .. }).then_some(Layout::Contiguous),
@@ -202,12 +250,22 @@ impl Case {
                 collectives: (is_libfabric && collective(|_| true)).then_some(CollectivesBy::Auto),
                 ..FabricOptions::default()
             },
-            validate: Validate::Sample,
-            precision: DEFAULT_PRECISION,
-            time_limit_ns: DEFAULT_TIME.as_nanos() as u64,
-            fixed_iterations: None,
-            warmup: None,
+            ..Case::bare(benchmark, backend)
         }
+    }
+
+    pub fn known_ranks(&self) -> Option<u32> {
+        Some(self.ranks).filter(|ranks| *ranks != UNKNOWN_RANKS)
+    }
+
+    /// Only an imported case can lack it. Its times are then those of a window of one.
+    pub fn lacks_its_window(&self) -> bool {
+        self.window.is_none() && Case::new(self.benchmark, self.backend).window.is_some()
+    }
+
+    /// What one `time_ns` sample is.
+    pub fn sample_meaning(&self) -> &'static str {
+        if self.lacks_its_window() { "time per message" } else { self.benchmark.sample_meaning() }
     }
 
     pub fn datatype_name(&self) -> String {
@@ -306,7 +364,7 @@ impl Case {
         details.extend(
             self.rotate.filter(|pool| *pool > 0).map(|pool| format!("rotate {}", size_text(pool))),
         );
-        if self.ranks != usual.ranks {
+        if self.known_ranks().is_some_and(|ranks| ranks != usual.ranks) {
             details.push(format!("{} ranks", self.ranks));
         }
         if self.validate != usual.validate {

@@ -66,7 +66,7 @@ pub struct PointChange {
 impl PointChange {
     /// For a bandwidth: the bytes per second that a window in this time comes to.
     pub fn rate(&self, nanoseconds: f64) -> Option<f64> {
-        self.case.window.filter(|_| self.case.benchmark.headline() == Headline::Rate)?;
+        self.case.known_ranks().filter(|_| self.case.benchmark.headline() == Headline::Rate)?;
         let bytes = self.case.messages_per_sample()? as f64 * self.case.payload(self.size) as f64;
         Some(bytes / nanoseconds * 1e9)
     }

@@ -111,6 +111,9 @@ pub struct Figures {
     /// Where several ranks take time: the mean of their means, as OSU prints it.
     pub rank_mean_ns: Option<f64>,
     pub by_rank: Option<Arc<RankTimes>>,
+    /// The fastest and the slowest rank's mean, from a tool that does not name the ranks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rank_range_ns: Option<[f64; 2]>,
     /// Collectives, as nccl-tests defines them, over the slowest rank's mean time.
     pub algbw: Option<f64>,
     pub busbw: Option<f64>,
@@ -122,6 +125,15 @@ pub struct Figures {
     pub algorithm: Option<String>,
     /// Every sample in picoseconds: HdrHistogram V2, deflate, base64.
     pub histogram: Option<Arc<str>>,
+}
+
+impl Figures {
+    /// The fastest and the slowest rank's mean.
+    pub fn rank_range(&self) -> Option<[f64; 2]> {
+        let named =
+            self.by_rank.as_ref().map(|ranks| [ranks.fastest.mean_ns, ranks.slowest.mean_ns]);
+        named.or(self.rank_range_ns)
+    }
 }
 
 named_enum! {
@@ -336,6 +348,11 @@ impl RunResult {
 
     pub fn has_suspects(&self) -> bool {
         self.links.as_ref().is_some_and(|map| !map.findings.suspects.is_empty())
+    }
+
+    /// Whether another tool measured it.
+    pub fn is_imported(&self) -> bool {
+        self.launches.first().is_some_and(Launch::is_imported)
     }
 
     pub fn has_wrong_data(&self) -> bool {

@@ -115,9 +115,23 @@ impl RankInfo {
 }
 
 impl Launch {
+    pub fn is_imported(&self) -> bool {
+        self.launcher == IMPORTED
+    }
+
     /// Where the ranks ran, in one line.
     pub fn placement(&self) -> String {
         match &self.ranks[..] {
+            [] if self.is_imported() => "hosts unknown".into(),
+            ranks if self.is_imported() => {
+                let hosts = ranks.iter().map(|rank| &rank.host).unique().collect_vec();
+                match hosts[..] {
+                    [first, _, _, _, .., last] => {
+                        format!("{} hosts: {first} ... {last}", hosts.len())
+                    }
+                    _ => format!("on {}", hosts.iter().join(", ")),
+                }
+            }
             [first, _, _, _, .., last] => {
                 format!(
                     "{} ranks: {} ... {}",
@@ -133,7 +147,9 @@ impl Launch {
     /// Why the placement may distort the figures.
     pub fn placement_warning(&self) -> Option<&'static str> {
         let mut cpus = self.ranks.iter().flat_map(|r| r.cpus.iter().map(|cpu| (&r.host, cpu)));
-        if self.oversubscribed {
+        if self.is_imported() {
+            None
+        } else if self.oversubscribed {
             Some("more ranks than cores: the figures measure the scheduler")
         } else if self.ranks.iter().any(|rank| !rank.pinned) {
             Some("ranks are not pinned")

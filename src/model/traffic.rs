@@ -137,6 +137,8 @@ impl Case {
         let pairs = match self.benchmark.pattern {
             Pattern::Collective(_) | Pattern::Startup => return None,
             Pattern::TwoSided(_, Peers::AllPaired) => u64::from(self.ranks / 2),
+            // IMB's two-way stream of all pairs.
+            _ if self.pairing.is_some() => u64::from(self.ranks / 2),
             _ if self.is_contended() => self.ranks.into(),
             _ => self.fan(),
         };

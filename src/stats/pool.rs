@@ -122,6 +122,8 @@ fn join(a: &Figures, b: &Figures, share: Share) -> Figures {
         rank_mean_ns: share.mean_of(a.rank_mean_ns, b.rank_mean_ns),
         by_rank: (a.by_rank.as_ref().zip(b.by_rank.as_ref()))
             .and_then(|(a, b)| join_ranks(a, b, share).map(Arc::new)),
+        rank_range_ns: (a.rank_range_ns.zip(b.rank_range_ns))
+            .map(|(a, b)| [0, 1].map(|end| share.mean(a[end], b[end]))),
         overlap: share.mean_of(a.overlap, b.overlap),
         phases_ns: phases,
         histogram: histogram.map(|histogram| histogram.encode().into()),

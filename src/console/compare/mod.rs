@@ -9,10 +9,10 @@ use anyhow::{Result, ensure};
 
 pub use self::differences::launch_facts;
 use self::pairing::{Pair, Partner};
-use crate::model::case::Backend;
+use crate::model::case::{Backend, Case};
 use crate::model::comparison::{Change, Comparison, DEFAULT_MARGIN, PointChange, Verdict};
 use crate::model::result::{LaunchFigure, Point, PointStatus, RunResult};
-use crate::model::setup::IMPORTED;
+use crate::model::setup::Launch;
 use crate::stats::change::{gross_factor, judge};
 
 /// Tails move far more from launch to launch than typical times do.
@@ -135,13 +135,17 @@ fn point_change(base: &RunResult, new: &RunResult, pair: &Pair, margin: f64) -> 
     };
     let [old_tails, new_tails] =
         [before, after].map(|point| each_launch(point, |figure| figure.p99_ns));
+    // Another tool's percentiles are of the mean over ranks, and not of the slowest.
+    let are_alike = after.figures.rank_mean_ns.is_none()
+        || is_imported(base, before) == is_imported(new, after);
     PointChange {
-        case: before.case.clone(),
+        case: Case { window: before.case.window.or(after.case.window), ..before.case.clone() },
         size: before.size,
         base_point: pair.base,
         new_point: Some(place),
         time,
-        tail: judge(old_tails, new_tails, margin.max(LEAST_TAIL_MARGIN), f64::INFINITY),
+        tail: judge(old_tails, new_tails, margin.max(LEAST_TAIL_MARGIN), f64::INFINITY)
+            .filter(|_| are_alike),
         reason: time.ci95.is_none().then(|| match time.verdict {
             Verdict::Unsure => {
                 "too few launches to know their noise: measure both sides with --launches 6".into()
@@ -156,9 +160,15 @@ fn launch_times(sides: [(&RunResult, &Point); 2]) -> [Vec<f64>; 2] {
     // Other tools give a collective's mean over ranks, where `typical` is its slowest rank.
     let by_rank_mean = sides.iter().any(|(result, point)| is_imported(result, point))
         && sides.iter().all(|(_, point)| point.figures.rank_mean_ns.is_some());
-    sides.map(|(_, point)| match by_rank_mean {
-        true => each_launch(point, |figure| figure.rank_mean_ns.or(point.figures.rank_mean_ns)),
-        false => each_launch(point, |figure| Some(figure.typical_ns)),
+    // A side that lacks its window has the time of one message.
+    let window = sides.iter().find_map(|(_, point)| point.case.window).map_or(1.0, f64::from);
+    sides.map(|(_, point)| {
+        let messages = if point.case.window.is_none() { window } else { 1.0 };
+        let time = |figure: &LaunchFigure| match by_rank_mean {
+            true => figure.rank_mean_ns.or(point.figures.rank_mean_ns),
+            false => Some(figure.typical_ns),
+        };
+        each_launch(point, |figure| Some(time(figure)? * messages))
     })
 }
 
@@ -169,7 +179,7 @@ fn each_launch(point: &Point, figure: impl Fn(&LaunchFigure) -> Option<f64>) -> 
 }
 
 fn is_imported(result: &RunResult, point: &Point) -> bool {
-    result.launch_of(std::slice::from_ref(point)).is_some_and(|launch| launch.launcher == IMPORTED)
+    result.launch_of(std::slice::from_ref(point)).is_some_and(Launch::is_imported)
 }
 
 fn why_unmeasured(point: &Point) -> Option<String> {

@@ -100,6 +100,9 @@ impl Identity {
             )),
             _ if METHOD_KEYS.contains(&name) || PATH_KEYS.contains(&name) => None,
             _ if across_backends && BACKENDS_OWN_KEYS.contains(&name) => None,
+            ("ranks", None, Some(ranks)) | ("ranks", Some(ranks), None) => {
+                Some(format!("{ranks} ranks against an unknown number (import it with --ranks)"))
+            }
             // Another tool does not tell every key, and another backend does not take every one.
             (_, None, _) if self.imported => None,
             (_, _, None) if other.imported => None,

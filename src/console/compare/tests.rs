@@ -177,7 +177,7 @@ fn a_point_that_did_not_finish_on_either_side_fails() {
 fn an_imported_collective_is_held_against_the_mean_over_ranks() {
     let mut ours = result(&[(&case("allreduce"), 8, 2.0)]);
     let mut theirs = result(&[(&Case { datatype: None, ..case("allreduce") }, 8, 1.0)]);
-    theirs.launches[0].launcher = IMPORTED.into();
+    theirs.launches[0].launcher = crate::model::setup::IMPORTED.into();
     for point in [&mut ours.points[0], &mut theirs.points[0]] {
         point.figures = Figures { rank_mean_ns: Some(100.0), ..Figures::default() };
         point.by_launch.iter_mut().zip(STEADY).for_each(|(it, mean)| it.rank_mean_ns = Some(mean));

@@ -86,8 +86,9 @@ pub fn main(flags: &ExportFlags) -> Result<Exit> {
         ensure!(!inputs.any(|input| input == output), "--output names a result that is being read");
     }
     let (result, baseline) = match &flags.baseline {
-        Some(base) => store::open_both(base, &flags.result).map(|[base, new]| (new, Some(base)))?,
-        None => (store::open(&flags.result)?, None),
+        Some(base) => store::open_both(base, &flags.result, &flags.hints)
+            .map(|[base, new]| (new, Some(base)))?,
+        None => (store::open_with(&flags.result, &flags.hints)?, None),
     };
     let names = paths.map(|path| path.map(|path| path.display().to_string()).unwrap_or_default());
     let base = baseline.as_ref().map(|result| Side { name: &names[1], result });

@@ -58,7 +58,9 @@ pub fn blocks<'a>(findings: &'a Findings) -> Vec<Block<'a>> {
         let rows = Rows { points, is_grid: !bare.iter().map(|point| point.case_index).all_equal() };
         let case = case_of(points);
         let mut remarks = table::heading(result, bare, rows.is_grid);
-        remarks[0] = format!("Times: {}", case.benchmark.sample_meaning());
+        if !result.is_imported() {
+            remarks[0] = format!("Times: {}", case.sample_meaning());
+        }
         remarks.extend(table::slump(bare));
         let by_launch = match bare.iter().flat_map(|point| &point.by_launch).any(|it| it.confirming)
         {

@@ -41,8 +41,8 @@ const RATE_CI: Column = ("+/-CI95", |f| Some(percent(reach(f.bytes_per_s?, f.byt
 const MESSAGES: Column = ("Messages/s", |f| Some(three_digits(f.messages_per_s?)));
 const LOST: Column = ("Lost", |f| Some(f.lost?.to_string()));
 const RANK_MEAN: Column = ("RankMean(us)", |f| micros(f.rank_mean_ns?));
-const FASTEST: Column = ("Fastest(us)", |f| micros(f.by_rank.as_ref()?.fastest.mean_ns));
-const SLOWEST: Column = ("Slowest(us)", |f| micros(f.by_rank.as_ref()?.slowest.mean_ns));
+const FASTEST: Column = ("Fastest(us)", |f| micros(f.rank_range()?[0]));
+const SLOWEST: Column = ("Slowest(us)", |f| micros(f.rank_range()?[1]));
 const LAST: Column = ("LastRank", |f| Some(f.by_rank.as_ref()?.most_often_last.to_string()));
 const ALGBW: Column = ("algbw(MB/s)", |f| megabytes(f.algbw));
 const BUSBW: Column = ("busbw(MB/s)", |f| megabytes(f.busbw));
@@ -56,6 +56,15 @@ const PACK: Column = ("Pack(us)", |f| phase(f, Phase::Pack));
 const UNPACK: Column = ("Unpack(us)", |f| phase(f, Phase::Unpack));
 const LAUNCH: Column = ("Launch(us)", |f| phase(f, Phase::Launch));
 const INIT: Column = ("Init(us)", |f| phase(f, Phase::Init));
+
+/// Those that another tool has given any figure for.
+pub fn imported_columns(points: &[&Point]) -> Vec<Column> {
+    let mut columns = columns(points);
+    // Other tools time the mean over ranks, so Typical is that already.
+    columns.retain(|(title, _)| *title != RANK_MEAN.0);
+    columns.retain(|(_, cell)| points.iter().any(|point| cell(&point.figures).is_some()));
+    columns
+}
 
 pub fn columns(points: &[&Point]) -> Vec<Column> {
     let case = &points[0].case;
@@ -72,7 +81,7 @@ pub fn columns(points: &[&Point]) -> Vec<Column> {
         (_, Headline::Time) => vec![TYPICAL, TYPICAL_CI, P50, P99, P999, MAX, RATE],
         (_, Headline::Rate) => vec![RATE, RATE_CI, MESSAGES, TYPICAL, TYPICAL_CI, P99, MAX],
     };
-    if points.iter().any(|point| point.figures.by_rank.is_some()) {
+    if points.iter().any(|point| point.figures.rank_range().is_some()) {
         columns.extend([RANK_MEAN, FASTEST, SLOWEST, LAST]);
     }
     columns.extend(points.iter().any(|point| point.figures.lost.is_some()).then_some(LOST));

@@ -46,7 +46,7 @@ fn block(points: &[PointChange]) -> Vec<String> {
     let launches = launches.map(|[base, new]| format!("; launches: {base} -> {new}"));
     let mut lines = vec![comment(&format!(
         "{case}: {}{}",
-        case.benchmark.sample_meaning(),
+        case.sample_meaning(),
         launches.unwrap_or_default()
     ))];
     let mut rows = points.iter().map(row).collect_vec();

@@ -4,6 +4,7 @@ pub mod columns;
 pub mod comparison;
 pub mod dry_run;
 pub mod headless;
+mod imported;
 pub mod list;
 pub mod matrix;
 pub mod table;
@@ -52,10 +53,12 @@ pub fn summary(result: &RunResult) -> String {
         result.points.iter().map(|point| point.status).chain(pairs().map(|p| p.status)).counts();
     let counts =
         counts.iter().sorted().map(|(status, count)| format!("{count} {status}")).join(", ");
+    let counts = if counts.is_empty() { "none".into() } else { counts };
     let checked = result.points.iter().map(|point| point.validation.checked);
     let checked: u64 = checked.chain(pairs().map(|pair| pair.checked.into())).sum();
     let data = match (result.has_wrong_data(), checked) {
         (true, _) => "WRONG DATA was found".into(),
+        (false, _) if result.is_imported() => imported::checks(&result.points),
         (false, 0) => "no data was checked".into(),
         (false, _) => format!("all {checked} checked messages were right"),
     };

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use itertools::Itertools;
 
-use super::columns::columns;
-use super::{aligned, comment, comparison, matrix, variants};
+use super::columns::{columns, imported_columns};
+use super::{aligned, comment, comparison, imported, matrix, variants};
 use crate::model::result::{Figures, Point, PointStatus, RunResult};
 use crate::model::units::{percent_text, size_text, sizes_text, three_digits};
 
@@ -54,7 +54,7 @@ pub fn block(result: &RunResult, points: &[Point]) -> String {
     let mut lines: Vec<String> =
         heading(result, points, is_grid).iter().map(|line| comment(line)).collect();
     if !shown.is_empty() {
-        lines.extend(rows(&shown, is_grid));
+        lines.extend(rows(&shown, is_grid, result.is_imported()));
     }
     let notes = if is_grid { grid_notes(points) } else { size_notes(points) };
     let notes = notes.into_iter().chain(slump(points)).collect_vec();
@@ -65,11 +65,11 @@ pub fn block(result: &RunResult, points: &[Point]) -> String {
 pub fn heading(result: &RunResult, points: &[Point], is_grid: bool) -> Vec<String> {
     let first = points.iter().find(|point| !point.by_launch.is_empty()).unwrap_or(&points[0]);
     let case = &if is_grid { matrix::common(&first.case) } else { first.case.clone() };
-    let mut lines = vec![format!(
-        "fabscope {case}: {}, {} memory",
-        case.benchmark.sample_meaning(),
-        case.memory
-    )];
+    if result.is_imported() {
+        return imported::heading(case, result.launch_of(points), points);
+    }
+    let mut lines =
+        vec![format!("fabscope {case}: {}, {} memory", case.sample_meaning(), case.memory)];
     let Some(launch) = result.launch_of(points) else { return lines };
     let lanes = &launch.fabric.lanes;
     let warning = launch.placement_warning().map(|warning| format!("; WARNING: {warning}"));
@@ -104,8 +104,8 @@ pub fn heading(result: &RunResult, points: &[Point], is_grid: bool) -> Vec<Strin
     lines
 }
 
-fn rows(points: &[&Point], is_grid: bool) -> Vec<String> {
-    let columns = columns(points);
+fn rows(points: &[&Point], is_grid: bool, is_imported: bool) -> Vec<String> {
+    let columns = if is_imported { imported_columns(points) } else { columns(points) };
     let grid_titles = ["Op", "Datatype"].into_iter().filter(|_| is_grid);
     let titles =
         ["# Size(B)"].into_iter().chain(columns.iter().map(|column| column.0)).chain(grid_titles);

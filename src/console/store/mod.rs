@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use etcetera::BaseStrategy;
 
-pub use self::open::{open, open_both};
+pub use self::open::{open, open_both, open_with};
 use crate::model::event::Event;
 use crate::model::result::{RunResult, RunStatus};
 
@@ -30,17 +30,25 @@ pub struct Store {
 }
 
 impl Store {
+    fn new(output: Option<&Path>, force: bool, result: &RunResult) -> Result<Store> {
+        let path = match output {
+            Some(path) => checked(path, force, "use --json")?,
+            None => default_path(result)?,
+        };
+        Ok(Store { path, may_replace: force && output.is_some(), warning: None })
+    }
+
+    /// Saves a result that is whole already, and gives its path.
+    pub fn keep(output: Option<&Path>, force: bool, result: &RunResult) -> Result<PathBuf> {
+        let mut store = Store::new(output, force, result)?;
+        store.save(result).map_err(|error| store.explain(error))?;
+        Ok(store.path)
+    }
+
     /// Saves the plan at once. A path that the user got wrong is an error here, before any launch.
     /// A full disk is not: the figures are still worth having, and the last save reports it.
     pub fn create(output: Option<&Path>, force: bool, planned: &RunResult) -> Result<Store> {
-        let mut store = match output {
-            Some(path) => Store {
-                path: checked(path, force, "use --json")?,
-                may_replace: force,
-                warning: None,
-            },
-            None => Store { path: default_path(planned)?, may_replace: false, warning: None },
-        };
+        let mut store = Store::new(output, force, planned)?;
         match store.save(planned) {
             Err(error) if output.is_some() && !is_full(&error) => Err(store.explain(error)),
             Err(error) => Ok(Store { warning: Some(store.explain(error).to_string()), ..store }),

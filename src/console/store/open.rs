@@ -1,29 +1,41 @@
-//! Reads a saved result, or says why the file is none.
+//! Reads a saved result or another tool's output, or says why the file is none.
 
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde::Deserialize;
 
+use crate::console::import::{self, Hints, Untold};
 use crate::model::VERSION;
 use crate::model::result::{FORMAT, RunResult};
 use crate::model::units::{GIB, size_text};
 
 const MAX_FILE_BYTES: u64 = GIB;
 
+/// For commands that take no hints: on `run`, those flags change what is measured.
 pub fn open(path: &Path) -> Result<RunResult> {
+    open_with(path, &Hints::default()).map_err(|error| match error.is::<Untold>() {
+        true => {
+            anyhow!("{error:#}\n  Run `fabscope import` with that flag first, and use its result")
+        }
+        false => error,
+    })
+}
+
+/// `hints` are for another tool's output.
+pub fn open_with(path: &Path, hints: &Hints) -> Result<RunResult> {
     let opened = read(path).and_then(|text| match text.trim_start().starts_with('{') {
         true => parse(&text),
-        false => bail!("it is not a fabscope result"),
+        false => import::read(&path.display().to_string(), &text, hints),
     });
     opened.with_context(|| format!("cannot open {}", path.display()))
 }
 
-pub fn open_both(base: &Path, new: &Path) -> Result<[RunResult; 2]> {
+pub fn open_both(base: &Path, new: &Path, hints: &Hints) -> Result<[RunResult; 2]> {
     std::thread::scope(|scope| {
-        let (base, new) = (scope.spawn(|| open(base)), open(new));
+        let (base, new) = (scope.spawn(|| open_with(base, hints)), open_with(new, hints));
         Ok([base.join().expect("opening does not panic")?, new?])
     })
 }
