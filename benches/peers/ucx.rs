@@ -11,9 +11,12 @@ use crate::tally::{Figures, compare};
 
 const SIZES: [u64; 5] = [8, 256, 4096, 65_536, 1 << 20];
 /// `UCX_TLS`, and about how many small messages it moves in the time that the peer gets per size.
-const TRANSPORTS: [(&str, u64); 2] = [("sm", 200_000), ("tcp", 4_000)];
+const TRANSPORTS: [(&str, u64); 2] = [("sm", 100_000), ("tcp", 2_500)];
 /// At most this much per size, which is at least one window.
 const BYTES: u64 = 256 << 20;
+
+/// A mean over the few milliseconds that a point needs would rest on one interruption more or less.
+const AS_LONG: &str = "--set precision=0.01% --set time=40ms";
 
 /// The peer's test, the window, and our benchmark with its keys.
 const PAIRINGS: [(&str, u32, &str); 8] = [
@@ -82,7 +85,7 @@ pub fn figures(launches: usize) {
             rates.map(|(size, rate)| (size, figure(rate))).collect()
         };
         let flags = format!(
-            "--benchmark {case} --backend ucx --window {window} --sizes {} --set launch.env.UCX_TLS={transports}",
+            "--benchmark {case} --backend ucx --window {window} --sizes {} --set launch.env.UCX_TLS={transports} {AS_LONG}",
             sizes.iter().join(",")
         );
         let benchmark = case.split(' ').next().unwrap();

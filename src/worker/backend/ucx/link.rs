@@ -159,7 +159,12 @@ impl Messaging for Link {
 
     #[inline(always)]
     fn post_send(&mut self, to: Member, tag: Tag, data: Span) -> Result<()> {
-        self.start_send(to, tag, data, false)
+        self.start_send(to, tag, data, false)?;
+        // Sends that UCX has queued leave only during progress. The receiver would idle until then.
+        if !self.worker.is_idle() {
+            self.worker.progress();
+        }
+        Ok(())
     }
 
     #[inline(always)]

@@ -220,9 +220,15 @@ impl Worker {
             if was_idle && may_rest {
                 self.rest()?;
             }
-            // SAFETY: the worker is open, and what is posted is still in place.
-            was_idle = unsafe { self.library.ucp_worker_progress(self.handle) } == 0;
+            was_idle = !self.progress();
         }
+    }
+
+    /// Whether anything happened.
+    #[inline(always)]
+    pub fn progress(&self) -> bool {
+        // SAFETY: the worker is open, and what is posted is still in place.
+        unsafe { self.library.ucp_worker_progress(self.handle) != 0 }
     }
 
     #[inline(never)]
