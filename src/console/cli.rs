@@ -53,6 +53,13 @@ pub enum Command {
     Compare(CompareFlags),
     /// Write a result as CSV, an HTML report, JUnit XML, Markdown or OSU's tables
     Export(ExportFlags),
+    /// Find the exact size at which one case's time jumps, between the two --sizes
+    Step {
+        /// A file, or a name from `fabscope list` [default: none, with --benchmark]
+        profile: Option<String>,
+        #[command(flatten)]
+        flags: Box<RunFlags>,
+    },
     /// Be the other side for `run --connect`, with no launcher
     Serve {
         /// 0 takes any free port

@@ -81,7 +81,7 @@ fn run_headless(prepared: Prepared, stop: &std::sync::Arc<Stop>, json: bool) -> 
     conclude(&outcome, printed, stop)
 }
 
-fn conclude(
+pub fn conclude(
     Outcome { result, saved }: &Outcome,
     printed: std::io::Result<()>,
     stop: &Stop,

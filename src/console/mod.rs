@@ -7,6 +7,7 @@ mod doctor;
 pub mod export;
 pub mod import;
 mod launch;
+pub mod layers;
 pub mod links;
 pub mod profile;
 mod report;
@@ -15,6 +16,7 @@ mod run;
 mod saved;
 mod schema;
 mod serve;
+mod step;
 pub mod store;
 pub mod tui;
 
@@ -33,6 +35,7 @@ pub fn main(cli: Cli) -> ExitCode {
         }
         Some(Command::Run { profile, flags }) => command::run(profile.as_deref(), &flags),
         Some(Command::Links(flags)) => links::main(*flags),
+        Some(Command::Step { profile, flags }) => step::main(profile.as_deref(), &flags),
         Some(Command::Show { result, json, hints }) => saved::show(&result, json, &hints),
         Some(Command::Import(flags)) => saved::import(&flags),
         Some(Command::Compare(flags)) => saved::compare(&flags),

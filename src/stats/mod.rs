@@ -5,4 +5,5 @@ pub mod change;
 pub mod histogram;
 pub mod intervals;
 pub mod pool;
+pub mod steps;
 pub mod suspects;

@@ -16,6 +16,7 @@ mod datatypes;
 mod export;
 mod gating;
 mod launching;
+mod layers;
 mod libfabric;
 mod links;
 mod live_view;

@@ -30,6 +30,7 @@ const SECTIONS: [&str; 5] = ["description", "launch", "variant", "defaults", "ca
 
 pub const BUILT_IN: &[(&str, &str)] = &[
     ("quick", include_str!("../../../profiles/quick.toml")),
+    ("layers", include_str!("../../../profiles/layers.toml")),
     ("pt2pt", include_str!("../../../profiles/pt2pt.toml")),
     ("collectives", include_str!("../../../profiles/collectives.toml")),
     ("one-sided", include_str!("../../../profiles/one-sided.toml")),

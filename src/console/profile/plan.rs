@@ -366,8 +366,8 @@ impl Plan {
         profile
     }
 
-    /// The arguments of `fabscope` that run one point, with no need of the profile.
-    pub fn arguments_for(&self, case: usize, size: u64) -> Vec<String> {
+    /// The arguments of `fabscope` that run one case at these sizes, with no need of the profile.
+    pub fn arguments_for(&self, case: usize, sizes: &[u64]) -> Vec<String> {
         let planned = PlannedCase { optional: false, ..self.cases[case].clone() };
         let mut usual = PlannedCase::new(planned.case.benchmark, planned.case.backend);
         let launch =
@@ -383,7 +383,7 @@ impl Plan {
                 _ => ["--set".into(), format!("{name}={value}")],
             });
         }
-        words.extend(["--sizes".into(), sizes_text(&[size])]);
+        words.extend(["--sizes".into(), sizes_text(sizes)]);
         for (name, value) in launch.changed() {
             let toml =
                 || toml::Value::try_from(&value).expect("text, lists and tables").to_string();

@@ -5,7 +5,7 @@ use std::ops::Range;
 use itertools::Itertools;
 
 use super::columns::{columns, imported_columns};
-use super::{aligned, comment, comparison, imported, matrix, variants};
+use super::{aligned, comment, comparison, imported, layers, matrix, variants};
 use crate::model::result::{Figures, Point, PointStatus, RunResult};
 use crate::model::units::{percent_text, size_text, sizes_text, three_digits};
 
@@ -40,7 +40,8 @@ pub fn conclusions(result: &RunResult) -> String {
         return crate::console::links::table::text(result, map);
     }
     let against = result.comparison.iter().flat_map(comparison::lines);
-    let lines = variants::lines(&result.best_variants).into_iter().chain(against);
+    let best = variants::lines(&result.best_variants);
+    let lines = layers::lines(result).into_iter().chain(best).chain(against);
     let behind_hash = |line: String| if line.starts_with('#') { line } else { comment(&line) };
     lines.map(|line| behind_hash(line) + "\n").collect()
 }

@@ -482,7 +482,7 @@ impl Run<'_> {
         let repeat = point.map(|point| {
             let point = &self.result().points[point];
             title += &format!(": {} at {}", point.case, size_text(point.size));
-            let mut words = self.plan.arguments_for(point.case_index, point.size);
+            let mut words = self.plan.arguments_for(point.case_index, &[point.size]);
             words.extend(["--seed".into(), self.options.seed.to_string()]);
             if let Some((typed, _)) = &self.options.injection {
                 words.extend(["--inject".into(), typed.clone()]);

@@ -75,6 +75,10 @@ impl Store {
             }
         }
         events.try_iter().for_each(|event| result.apply(&event));
+        self.finish(result)
+    }
+
+    pub fn finish(mut self, result: &RunResult) -> Result<PathBuf> {
         self.save(result).map_err(|error| self.explain(error))?;
         Ok(self.path)
     }
