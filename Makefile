@@ -1,8 +1,8 @@
 # `make run ARGS="pt2pt --headless"` runs something other than the quick profile.
 ARGS ?= quick
-SCRIPTS := .ci/run $(wildcard scripts/*)
+SCRIPTS := .ci/run tests/fake_cuda/build $(wildcard scripts/*)
 
-.PHONY: run build test lint bench schemas
+.PHONY: run build test test-gpu lint bench schemas
 
 run: build
 	target/release/fabscope run $(ARGS)
@@ -15,8 +15,13 @@ build:
 test: export MPICC = mpicc.openmpi
 test:
 	@scripts/install-packages test || echo "Going on: tests that need what is missing will fail." >&2
+	scripts/kernels check
 	cargo test --locked --features mpi --no-run
 	scripts/loopback-only cargo test --locked --features mpi
+
+# On a host with a GPU, a CUDA-aware MPI and UCX. `make test` covers a stand-in for them.
+test-gpu:
+	scripts/test-gpu
 
 lint:
 	cargo fmt --check

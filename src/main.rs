@@ -9,6 +9,7 @@ fn main() -> ExitCode {
     match cli.command {
         Some(Command::Worker) => worker::main(),
         Some(Command::Probe { backend }) => worker::print_probe(worker::probe(backend)),
+        Some(Command::ProbeGpus) => worker::print_probe(worker::probe_gpus()),
         _ => console::main(cli),
     }
 }

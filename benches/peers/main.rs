@@ -4,6 +4,7 @@
 
 mod console;
 mod gate;
+mod gpu;
 mod import;
 mod launch;
 mod libfabric;
@@ -28,6 +29,7 @@ const COMPARISONS: &[(&str, Comparison)] = &[
     ("rma", libfabric::one_sided),
     ("atomics", libfabric::atomic_matrix),
     ("ucx", ucx::figures),
+    ("gpu", gpu::figures),
     ("console", console::cost),
     ("gate", gate::error_rates),
     ("results", results::commands),

@@ -69,7 +69,9 @@ pub fn megabytes_per_s(point: &Point) -> f64 {
 pub fn fabscope(arguments: &str, view: View) -> Run {
     let folder = tempfile::tempdir().unwrap();
     let output = folder.path().join("result.json");
-    let mut command = Command::new(env!("CARGO_BIN_EXE_fabscope"));
+    // The GPU suite is carried to other machines.
+    let program = std::env::var_os("FABSCOPE_PROGRAM");
+    let mut command = Command::new(program.unwrap_or(env!("CARGO_BIN_EXE_fabscope").into()));
     command.arg("run").args(shell_words::split(arguments).unwrap()).arg("--output").arg(&output);
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     let mut keyboard = (view == View::Live).then(|| attach_terminal(&mut command));

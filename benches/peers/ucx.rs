@@ -31,7 +31,7 @@ const PAIRINGS: [(&str, u32, &str); 8] = [
 ];
 
 /// Messages a second at each size. That column has the most digits, and no doubtful unit.
-fn peer_rates(test: &str, transports: &str, counts: &[(u64, u64)]) -> Figures {
+pub fn peer_rates(test: &str, transports: &str, counts: &[(u64, u64)]) -> Figures {
     let batch = tempfile::NamedTempFile::new().unwrap();
     let row =
         |(size, count): &(u64, u64)| format!("{size} -s {size} -n {count} -w {}\n", count / 5);
@@ -56,7 +56,7 @@ fn peer_rates(test: &str, transports: &str, counts: &[(u64, u64)]) -> Figures {
     String::from_utf8(table).unwrap().lines().filter_map(rate).collect()
 }
 
-fn millions_per_s(point: &Point) -> f64 {
+pub fn millions_per_s(point: &Point) -> f64 {
     point.figures.messages_per_s.unwrap() / 1e6
 }
 

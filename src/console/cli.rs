@@ -94,6 +94,9 @@ pub enum Command {
     /// Asks a backend's library what it offers
     #[command(hide = true)]
     Probe { backend: crate::model::case::Backend },
+    /// Asks the CUDA driver for its devices
+    #[command(hide = true)]
+    ProbeGpus,
     /// Starts the ranks of one host. `run` starts it through ssh
     #[command(hide = true)]
     Start,
@@ -265,7 +268,7 @@ pub struct Overrides {
     /// Messages in flight
     #[arg(long, value_name = "N")]
     window: Vec<String>,
-    /// host, cuda or cuda-managed
+    /// host, cuda, cuda-managed or cuda-pinned; cuda:host for the two sides
     #[arg(long, value_name = "TYPE")]
     memory: Vec<String>,
     /// sample, all or off

@@ -12,6 +12,7 @@ use super::catalogue::{Access, AtomicKind, Benchmark, Form, Pattern, Peers, Shap
 use super::collective::{Collective, Root};
 use super::element::{Datatype, Op};
 use super::fabric_options::{CollectivesBy, Completion, EndpointType, FabricOptions, Needs};
+use super::gpu::{GpuOptions, read_sides, write_sides};
 use super::layout::Layout;
 use super::names::{choose, named_enum, saved_as_text};
 use super::topology::Topology;
@@ -41,7 +42,7 @@ named_enum! {
 }
 
 named_enum! {
-    pub enum MemoryKind: "memory type" { Host, Cuda, CudaManaged }
+    pub enum MemoryKind: "memory type" { Host, Cuda, CudaManaged, CudaPinned }
 }
 
 named_enum! {
@@ -83,14 +84,13 @@ impl FromStr for Memory {
     type Err = String;
 
     fn from_str(typed: &str) -> Result<Self, String> {
-        let (first, second) = typed.split_once(':').unwrap_or((typed, typed));
-        Ok(Memory(first.parse()?, second.parse()?))
+        read_sides(typed).map(|(first, second)| Memory(first, second))
     }
 }
 
 impl fmt::Display for Memory {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        if self.0 == self.1 { write!(f, "{}", self.0) } else { write!(f, "{}:{}", self.0, self.1) }
+        write_sides(f, self.0, self.1)
     }
 }
 
@@ -135,6 +135,8 @@ pub struct Case {
     pub contended: Option<bool>,
     #[serde(flatten)]
     pub fabric: FabricOptions,
+    #[serde(flatten)]
+    pub gpu: GpuOptions,
     pub validate: Validate,
     /// Half the interval's width, as a fraction of the figure, at which a point ends.
     pub precision: f64,
@@ -185,6 +187,7 @@ impl Case {
             buffers: None,
             contended: None,
             fabric: FabricOptions::default(),
+            gpu: GpuOptions::default(),
             validate: Validate::Sample,
             precision: DEFAULT_PRECISION,
             time_limit_ns: DEFAULT_TIME.as_nanos() as u64,
@@ -201,6 +204,7 @@ impl Case {
         let collective = |test: fn(Collective) -> bool| benchmark.collective().is_some_and(test);
         let is_two_sided = matches!(pattern, Pattern::TwoSided(..));
         let is_atomic = matches!(pattern, Pattern::Atomic(_));
+        let is_copy = pattern == Pattern::Copy;
         let is_remote = is_atomic || matches!(pattern, Pattern::OneSided(..));
         let is_stream = shape.is_some_and(|shape| shape != Shape::Latency);
         let (datatype, op) = match pattern {
@@ -210,8 +214,8 @@ impl Case {
             _ if collective(Collective::reduces) => (Some(Datatype::Float), Some(Op::Sum)),
             _ => (None, None),
         };
-        let rotates =
-            (is_two_sided || collective(|c| c != Collective::Barrier)) && form != Form::Persistent;
+        let rotates = (is_two_sided || is_copy || collective(|c| c != Collective::Barrier))
+            && form != Form::Persistent;
         let syncs = collective(|c| c != Collective::Barrier) || form == Form::NonBlocking;
         let writes = matches!(
             pattern,
@@ -219,7 +223,8 @@ impl Case {
                 | Pattern::Atomic(AtomicKind::Update)
         );
         Case {
-            window: is_stream.then_some(DEFAULT_WINDOW).or(is_atomic.then_some(1)),
+            memory: if is_copy { Memory::COPIES[0] } else { Memory::HOST },
+            window: is_stream.then_some(DEFAULT_WINDOW).or((is_atomic || is_copy).then_some(1)),
             datatype,
             op,
             layout: matches!(pattern, Pattern::Pack { .. }).then_some(Layout::Contiguous),
@@ -291,6 +296,7 @@ impl Case {
             _ if !self.benchmark.has_sizes() => return vec![0],
             Pattern::Atomic(_) => 0,
             Pattern::Collective(_) => MIB,
+            Pattern::Copy => 64 * MIB,
             _ => 4 * MIB,
         };
         doubling(self.grain(), largest.max(self.grain()))
@@ -314,6 +320,7 @@ impl Case {
     pub fn needs(&self) -> Needs {
         match self.benchmark.pattern {
             _ if !matches!(self.backend, Backend::Libfabric | Backend::Ucx) => Needs::Messages,
+            Pattern::Collective(_) if self.is_direct() => Needs::Messages,
             Pattern::Collective(_)
                 if self.fabric.collectives.is_some_and(|by| by != CollectivesBy::Messages) =>
             {
@@ -338,6 +345,7 @@ impl Case {
     pub fn details(&self) -> Vec<String> {
         let mut usual = Case::new(self.benchmark, self.backend);
         usual.fabric.endpoint = Some(EndpointType::Rdm);
+        usual.set_memory(self.memory);
         let mut details = Vec::from_iter(self.op.map(|op| op.to_string()));
         details.extend(self.datatype.map(|datatype| datatype.to_string()));
         macro_rules! unusual {
@@ -347,9 +355,10 @@ impl Case {
                 }
             )*};
         }
-        if self.memory != usual.memory {
+        if self.memory != Memory::HOST {
             details.push(self.memory.to_string());
         }
+        details.extend(self.is_staged().then(|| "staged".into()));
         unusual!(
             window => "window {}", layout => "{}", threads => "{} threads", children => "{} children",
             pairing => "{} pairs", root => "root {}", in_place => "in_place {}", topology => "{}",
@@ -360,6 +369,7 @@ impl Case {
             fabric.cq_format => "cq_format {}", fabric.counters => "counters {}",
             fabric.wait => "wait {}", fabric.completion => "completion {}",
             fabric.collectives => "collectives {}", fabric.peer_errors => "peer_errors {}",
+            gpu.touch => "touch {}", gpu.prefetch => "prefetch {}", gpu.compute => "compute {}",
         );
         details.extend(
             self.rotate.filter(|pool| *pool > 0).map(|pool| format!("rotate {}", size_text(pool))),

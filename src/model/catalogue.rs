@@ -18,7 +18,11 @@ pub enum Pattern {
     Collective(Collective),
     OneSided(Shape, Access),
     Atomic(AtomicKind),
-    Pack { external: bool },
+    Pack {
+        external: bool,
+    },
+    /// Between a host and its GPU, or within the GPU.
+    Copy,
     Startup,
 }
 
@@ -108,6 +112,7 @@ impl Row {
     pub fn headline(&self) -> Headline {
         match self.shape() {
             Some(Shape::Stream | Shape::TwoWayStream) => Headline::Rate,
+            _ if self.pattern == Pattern::Copy => Headline::Rate,
             _ => Headline::Time,
         }
     }
@@ -121,6 +126,7 @@ impl Row {
             Pattern::Collective(_) if self.form == Form::NonBlocking => "overall time",
             Pattern::Collective(_) => "slowest rank's time",
             Pattern::Pack { .. } => "pack and unpack",
+            Pattern::Copy => "time per window",
             Pattern::Startup => "launch and init",
         }
     }
@@ -145,7 +151,7 @@ const PAIRS: [Entry; 3] = {
 };
 
 #[rustfmt::skip]
-const OTHERS: [Entry; 16] = {
+const OTHERS: [Entry; 17] = {
     use {Access::*, AtomicKind::*, Pattern::*, Peers::*, Shape::*};
     [
         ("multi-pingpong", TwoSided(Latency, AllPaired), "osu_multi_lat", "pingpong on all pairs at once"),
@@ -163,6 +169,7 @@ const OTHERS: [Entry; 16] = {
         ("compare-atomic", Atomic(Compare), "osu_cas_latency", "conditional swaps"),
         ("pack", Pack { external: false }, "", "MPI_Pack and MPI_Unpack"),
         ("pack-external", Pack { external: true }, "", "the same, to and from external32"),
+        ("copy", Copy, "", "copies to, from and within a GPU: the ceiling for its memory"),
         ("startup", Startup, "osu_init", "time to launch and initialise, per rank"),
     ]
 };

@@ -155,7 +155,10 @@ impl Case {
             Pattern::Pack { .. } if role.leads => {
                 Extent { send: 2 * region(size, 1), recv: region(size, 1), exposed: 0 }
             }
-            Pattern::Pack { .. } | Pattern::Startup => Extent::default(),
+            Pattern::Copy if role.leads => {
+                Extent { send: region(size, 1), recv: region(size, 1), exposed: 0 }
+            }
+            Pattern::Pack { .. } | Pattern::Copy | Pattern::Startup => Extent::default(),
         }
     }
 }

@@ -9,6 +9,7 @@ pub mod event;
 pub mod fabric_options;
 pub mod fault;
 pub mod footprint;
+pub mod gpu;
 pub mod inject;
 pub mod job;
 pub mod layout;

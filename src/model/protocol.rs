@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::case::{Backend, Case};
+use super::case::{Backend, Case, MemoryKind};
 use super::fabric_options::{FabricOptions, Needs};
 use super::fault::Damage;
+use super::gpu::{GpuReadiness, GpuSetup};
 use super::inject::Injection;
 use super::links::Reading;
 use super::result::{FailureKind, Figures};
@@ -147,6 +148,7 @@ pub struct Ready {
     pub env: BTreeMap<String, String>,
     pub clock: ClockInfo,
     pub host_memory: Option<u64>,
+    pub gpu: GpuReadiness,
     /// The host's RDMA devices whose link is up.
     pub rdma_devices: Vec<String>,
 }
@@ -177,11 +179,19 @@ pub struct Setup {
     /// The CPUs on which nothing is measured.
     pub spare_cpus: Vec<usize>,
     pub nic: Option<String>,
+    pub gpu: Option<GpuSetup>,
     /// The rank ends itself after hearing nothing for this long.
     pub silence_limit: Duration,
     pub injection: Option<Injection>,
     /// Set if all jobs are for chosen pairs. Only this one may talk before its first job.
     pub first_pair: Option<[Member; 2]>,
+}
+
+impl Setup {
+    /// The kinds of GPU memory that the library is to be handed.
+    pub fn direct_memory(&self) -> impl Iterator<Item = MemoryKind> {
+        self.gpu.iter().flat_map(|gpu| &gpu.needs.direct).copied()
+    }
 }
 
 super::names::named_enum! {

@@ -10,6 +10,7 @@ use super::units::size_text;
 impl Case {
     pub fn refusal(&self, size: u64) -> Option<String> {
         (self.lacking_in_backend())
+            .or_else(|| self.wrong_memory().map(String::from))
             .or_else(|| self.wrong_ranks())
             .or_else(|| self.wrong_arithmetic())
             .or_else(|| self.lacking_in_ucx())
@@ -21,7 +22,7 @@ impl Case {
             (Pattern::OneSided(_, Access::WriteData), backend) => backend == Backend::Libfabric,
             (_, Backend::Mpi) => true,
             _ if self.benchmark.form != Form::Plain => false,
-            (Pattern::TwoSided(..) | Pattern::Startup, _) => true,
+            (Pattern::TwoSided(..) | Pattern::Copy | Pattern::Startup, _) => true,
             (Pattern::Collective(collective), _) => collective.has_textbook_form(),
             (Pattern::OneSided(..) | Pattern::Atomic(_), backend) => {
                 matches!(backend, Backend::Libfabric | Backend::Ucx)

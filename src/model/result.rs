@@ -137,7 +137,7 @@ impl Figures {
 }
 
 named_enum! {
-    pub enum Phase: "phase" { Pure, Post, Compute, Test, Wait, Pack, Unpack, Launch, Init }
+    pub enum Phase: "phase" { Pure, Post, Compute, Test, Wait, Pack, Unpack, Launch, Init, KernelLaunch }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::Rank;
 use super::case::Backend;
 use super::fabric_options::EndpointType;
+use super::gpu::GpuInfo;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Launch {
@@ -77,6 +78,8 @@ pub struct RankInfo {
     /// That of its CPUs, if they all have the same.
     pub numa_node: Option<u32>,
     pub nic: Option<Nic>,
+    /// If its launch uses GPUs.
+    pub gpu: Option<GpuInfo>,
     /// The release of its host's kernel.
     pub kernel: Option<String>,
 }
@@ -110,7 +113,8 @@ impl RankInfo {
             true => format!("cpu {}", self.cpus.iter().join(",")),
             false => "unpinned".into(),
         };
-        format!("rank {} {} {cpus}", self.rank, self.host)
+        let gpu = self.gpu.as_ref().map(|gpu| format!(" gpu {}", gpu.ordinal)).unwrap_or_default();
+        format!("rank {} {} {cpus}{gpu}", self.rank, self.host)
     }
 }
 

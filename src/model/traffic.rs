@@ -26,11 +26,16 @@ impl Case {
         self.contended == Some(true)
     }
 
+    /// Whether rank 0 works alone, and sends nothing.
+    pub fn is_local(&self) -> bool {
+        matches!(self.benchmark.pattern, Pattern::Pack { .. } | Pattern::Copy)
+    }
+
     /// The members that take part, in order. The others sleep.
     pub fn group(&self) -> Vec<Member> {
         let (threads, members) = (self.threads_per_rank(), self.members());
         match self.benchmark.pattern {
-            Pattern::Pack { .. } => vec![0],
+            _ if self.is_local() => vec![0],
             _ if self.is_one_pair() => (0..threads).chain(members - threads..members).collect(),
             _ => (0..members).collect(),
         }
@@ -91,17 +96,14 @@ impl Case {
             }
             Pattern::TwoSided(_, fan) if rank == 0 => ((1..=last).collect(), fan == Peers::FanOut),
             Pattern::TwoSided(_, fan) => (vec![0], fan == Peers::FanIn),
-            Pattern::Pack { .. } => (vec![], rank == 0),
+            _ if self.is_local() => (vec![], rank == 0),
             _ => (vec![], true),
         }
     }
 
     /// Whether any clock but the first member's counts.
     pub fn has_many_clocks(&self) -> bool {
-        match self.benchmark.pattern {
-            Pattern::Pack { .. } => false,
-            _ => !self.is_one_pair() || self.threads_per_rank() > 1,
-        }
+        !self.is_local() && (!self.is_one_pair() || self.threads_per_rank() > 1)
     }
 
     /// Messages in flight to one peer.

@@ -7,9 +7,11 @@ mod control;
 mod crash;
 mod dial;
 mod driver;
+mod gpu_check;
 mod group;
 mod host;
 pub mod leftovers;
+pub mod memory;
 mod nic;
 pub mod rank;
 mod sockets;
@@ -30,7 +32,8 @@ pub fn main() -> ExitCode {
         Backend::Tcp => rank.serve(backend::tcp::open),
         Backend::Libfabric => {
             let Setup { provider, fabric: options, needs, .. } = rank.setup.clone();
-            let request = backend::libfabric::Request { provider, options, needs };
+            let hmem = rank.setup.direct_memory().next().is_some();
+            let request = backend::libfabric::Request { provider, options, needs, hmem };
             rank.serve(|wiring| backend::libfabric::open(&request, wiring))
         }
         Backend::Ucx => rank.serve(|wiring| backend::ucx::open(&rank.setup, wiring)),
@@ -46,6 +49,14 @@ pub fn probe(backend: Backend) -> Result<Probe> {
         Backend::Ucx => backend::ucx::probe(),
         other => bail!("fabscope loads no library for {other}"),
     }
+}
+
+/// `fabscope probe-gpus`: the driver, and the devices that a rank here could take.
+pub fn probe_gpus() -> Result<Probe> {
+    let devices = memory::cuda::Device::list()?;
+    let providers = devices.iter().map(|gpu| format!("{} ({})", gpu.name, gpu.pci_address));
+    let library = format!("CUDA {}", devices[0].cuda_version);
+    Ok(Probe { library, providers: providers.collect(), ..Probe::default() })
 }
 
 /// Answers the console's probe: JSON on stdout, or the cause on stderr.

@@ -15,9 +15,10 @@ use super::clock::Calibration;
 use super::control::{Control, Inbox};
 use super::driver::{self, Seat};
 use super::group::Garbled;
+use super::memory::cuda::Device;
 use super::transport::{self, TcpWatch};
 use super::workload::saboteur::Saboteur;
-use super::{crash, host, nic};
+use super::{crash, gpu_check, host, nic};
 use crate::model::case::Backend;
 use crate::model::protocol::{Down, ENV_VARIABLE, Hello, Ready, Setup, Up};
 use crate::model::result::FailureKind;
@@ -30,6 +31,8 @@ pub struct RankProcess {
     control: Arc<Control>,
     inboxes: Mutex<Vec<Inbox>>,
     calibration: Calibration,
+    /// If the launch uses GPUs: this rank's, or why it has none.
+    gpu: Option<Result<Arc<Device>>>,
     set_up_at: Instant,
 }
 
@@ -77,17 +80,20 @@ impl RankProcess {
         std::panic::set_hook(Box::new(move |panic| {
             reporter.fail(FailureKind::Error, format!("internal error: {panic}"))
         }));
-        let rank = RankProcess {
+        let mut rank = RankProcess {
             hello,
             setup,
             control,
             inboxes: Mutex::new(inboxes),
             calibration,
+            gpu: None,
             set_up_at: Instant::now(),
         };
         // Before any library starts, so that its memory is near the core.
         rank.or_fail(rank.pin(0));
         rank.or_fail(rank.setup.nic.as_deref().map_or(Ok(()), nic::check));
+        // A library takes the context that is current when it starts.
+        rank.gpu = rank.setup.gpu.as_ref().map(|gpu| Device::open(gpu.choice));
         Ok(rank)
     }
 
@@ -144,6 +150,7 @@ impl RankProcess {
             pid: self.hello.pid,
             numa_node: host::numa_node_of(&cpus),
             nic: None,
+            gpu: self.gpu.iter().flatten().next().map(|device| device.info.clone()),
             kernel: host::kernel(),
             cpus,
             pinned: cpus_by_thread.iter().all(|cpus| cpus.len() == 1),
@@ -167,6 +174,7 @@ impl RankProcess {
             }
         };
         let members = ranks * threads;
+        let gpu = gpu_check::for_this_thread(self.gpu.as_ref());
         let (mut link, mut fabric) = open(&Wiring {
             me,
             members,
@@ -184,6 +192,7 @@ impl RankProcess {
             device = transport::find(&mut link, &mut fabric, me, ends, one_host, &self.control)?;
         }
         rank.nic = nic::in_use(&fabric, device, &self.setup, &self.control, rank.numa_node);
+        let (gpu, gpu_readiness) = gpu_check::try_out(&mut link, gpu, &self.setup)?;
         let tcp = TcpWatch::start(&self.control, thread == 0 && !fabric.uses_tcp());
         let clock = self.calibration.finish();
         self.control.send(&Up::Ready(Box::new(Ready {
@@ -193,9 +202,10 @@ impl RankProcess {
             env: host::fabric_settings(),
             clock: clock.info(),
             host_memory: host::available_memory(),
+            gpu: gpu_readiness,
             rdma_devices: Devices::of_this_host().active_rdma(),
         })));
-        let seat = Seat { me, clock, control: &self.control, oversubscribed };
+        let seat = Seat { me, clock, control: &self.control, oversubscribed, gpu };
         let injection = self.setup.injection.clone().filter(|fault| fault.rank == self.hello.rank);
         run_jobs(link, &seat, injection.map(Saboteur::new), inbox, tcp)
     }
@@ -211,7 +221,8 @@ fn run_jobs<L: Capabilities + 'static>(
     loop {
         match &*inbox.recv()? {
             Down::Run(job) => {
-                if let Err(error) = driver::run(&mut link, seat, saboteur.as_mut(), job) {
+                let outcome = driver::run(&mut link, seat, saboteur.as_mut(), job);
+                if let Err(error) = outcome.and_then(|()| link.attach(None)) {
                     // Closing a link that has failed can hang or crash, and hide the cause.
                     std::mem::forget(link);
                     return Err(error);

@@ -1,6 +1,8 @@
 /* A libfabric whose providers enforce the rules that only hardware providers need. */
 #pragma once
 
+#include "../fake_cuda/addresses.h"
+
 #include <rdma/fabric.h>
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_cm.h>
@@ -65,6 +67,7 @@ struct region {
     const char *start;
     size_t len;
     uint64_t access;
+    enum fi_hmem_iface iface;
     bool enabled, closed;
     int users;
 };

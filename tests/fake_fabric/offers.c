@@ -11,15 +11,15 @@ static const struct personality personalities[] = {
     /* name, mode, mr_mode, inject, largest, send depth, receive depth, prefix, tag bits,
      * endpoint type, capabilities, bytes of completion data */
     {"verbs;ofi_rxm", FI_CONTEXT, PINNED, 192, 8 * MIB, 16, 256, 0, 63,
-     FI_EP_RDM, RELIABLE, 4},
+     FI_EP_RDM, RELIABLE | FI_HMEM, 4},
     {"efa", FI_CONTEXT2, PINNED, 32, 2 * MIB, 4, 128, 64, 64,
-     FI_EP_RDM, RELIABLE, 4},
+     FI_EP_RDM, RELIABLE | FI_HMEM, 4},
     {"cxi", 0, FI_MR_LOCAL | FI_MR_ALLOCATED | FI_MR_ENDPOINT, 64, 4 * MIB, 8, 128, 0, 18,
-     FI_EP_RDM, RELIABLE | FI_FENCE, 8},
+     FI_EP_RDM, RELIABLE | FI_FENCE | FI_HMEM, 8},
     {"gni", FI_LOCAL_MR, FI_MR_BASIC, 0, 4 * MIB, 8, 128, 0, 64,
      FI_EP_RDM, RELIABLE, 8},
     {"iwarp", FI_CONTEXT | FI_RX_CQ_DATA, PINNED, 64, 4 * MIB, 8, 128, 0, 64,
-     FI_EP_MSG, FI_MSG | FI_RMA | FI_ATOMIC, 4},
+     FI_EP_MSG, FI_MSG | FI_RMA | FI_ATOMIC | FI_HMEM, 4},
     {"usnic", FI_MSG_PREFIX, FI_MR_LOCAL | FI_MR_ALLOCATED, 64, 1432, 8, 64, 48, 64,
      FI_EP_DGRAM, FI_MSG, 0},
 };
@@ -76,6 +76,8 @@ static bool suits(const struct personality *rules, const struct fi_info *hints) 
     /* One that has fences keeps no order without them. */
     if ((rules->caps & FI_FENCE) && (hints->tx_attr->msg_order & WRITE_ORDER))
         return false;
+    if ((hints->caps & FI_HMEM) && !(hints->domain_attr->mr_mode & FI_MR_HMEM))
+        return false;
     return (!wanted || personality_named(wanted) == rules) && !(hints->caps & ~rules->caps) &&
            hints->ep_attr->type == rules->type && !(rules->mode & ~FI_LOCAL_MR & ~hints->mode) &&
            !((basic ? PINNED : rules->mr_mode) & ~hints->domain_attr->mr_mode);
@@ -100,7 +102,7 @@ static struct fi_info *describe(const struct personality *rules, const struct fi
     info->ep_attr->mem_tag_format = UINT64_MAX >> (64 - rules->tag_bits);
     info->domain_attr->threading = FI_THREAD_DOMAIN;
     info->domain_attr->data_progress = FI_PROGRESS_MANUAL;
-    info->domain_attr->mr_mode = rules->mr_mode;
+    info->domain_attr->mr_mode = rules->mr_mode | (hints->caps & FI_HMEM ? FI_MR_HMEM : 0);
     info->domain_attr->mr_key_size = 4;
     info->fabric_attr->prov_name = strdup(rules->name);
     return info;

@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 
 void require_mapped(const void *buffer, size_t len) {
-    uintptr_t page = (uintptr_t)buffer & -(uintptr_t)getpagesize();
+    uintptr_t page = (uintptr_t)behind(buffer) & -(uintptr_t)getpagesize();
     RULE("memory-freed-before-close", len == 0 || msync((void *)page, 1, MS_ASYNC) == 0);
 }
 
@@ -43,10 +43,15 @@ static struct fi_ops region_ops = {.size = sizeof region_ops,
                                    .bind = bind_region,
                                    .control = control_region};
 
-static int register_buffer(struct fid *fid, const void *start, size_t len, uint64_t access,
-                           uint64_t offset, uint64_t key, uint64_t flags, struct fid_mr **out,
-                           void *context) {
+static int register_any(struct fid *fid, const struct fi_mr_attr *attr, uint64_t flags,
+                        struct fid_mr **out) {
     struct domain *domain = (struct domain *)fid;
+    const char *start = attr->mr_iov->iov_base;
+    uint64_t key = attr->requested_key;
+    int device = hand_over(start);
+    RULE("interface-wrong", attr->iface == (device < 0 ? FI_HMEM_SYSTEM : FI_HMEM_CUDA));
+    RULE("device-wrong", device < 0 || attr->device.cuda == device);
+    RULE("device-only-wrong", !(flags & FI_HMEM_DEVICE_ONLY) == !is_device(start));
     int mr_mode = domain->rules->mr_mode;
     struct region *region = NEW(struct region), *other;
     if (mr_mode == FI_MR_BASIC || (mr_mode & FI_MR_PROV_KEY)) {
@@ -57,11 +62,12 @@ static int register_buffer(struct fid *fid, const void *start, size_t len, uint6
             RULE("key-reused", other->closed || other->fid.key != key);
     }
     *region = (struct region){
-        .fid = {.fid = {FI_CLASS_MR, context, &region_ops}, .mem_desc = &region->link, .key = key},
+        .fid = {.fid = {FI_CLASS_MR, attr->context, &region_ops}, .mem_desc = &region->link, .key = key},
         .domain = domain,
         .start = start,
-        .len = len,
-        .access = access,
+        .len = attr->mr_iov->iov_len,
+        .access = attr->access,
+        .iface = attr->iface,
         .enabled = !(mr_mode & FI_MR_ENDPOINT),
     };
     SLIST_INSERT_HEAD(&domain->regions, region, link);
@@ -70,7 +76,16 @@ static int register_buffer(struct fid *fid, const void *start, size_t len, uint6
     return 0;
 }
 
-struct fi_ops_mr registration_ops = {.size = sizeof registration_ops, .reg = register_buffer};
+static int register_buffer(struct fid *fid, const void *start, size_t len, uint64_t access,
+                           uint64_t offset, uint64_t key, uint64_t flags, struct fid_mr **out,
+                           void *context) {
+    struct fi_mr_attr attr = {.mr_iov = &(struct iovec){(void *)start, len}, .iov_count = 1,
+                              .access = access, .requested_key = key, .context = context};
+    return register_any(fid, &attr, flags, out);
+}
+
+struct fi_ops_mr registration_ops = {
+    .size = sizeof registration_ops, .reg = register_buffer, .regattr = register_any};
 
 struct region *region_for(struct endpoint *endpoint, void *descriptor, const char *buffer,
                           size_t len, uint64_t access) {
@@ -84,6 +99,7 @@ struct region *region_for(struct endpoint *endpoint, void *descriptor, const cha
          buffer >= region->start && buffer + len <= region->start + region->len);
     RULE("region-lacks-access", region->access & access);
     RULE("region-not-enabled", region->enabled);
+    RULE("hmem-not-asked", region->iface == FI_HMEM_SYSTEM || (endpoint->caps & FI_HMEM));
     return region;
 }
 
@@ -101,5 +117,5 @@ char *exposed_bytes(struct endpoint *endpoint, const struct header *request) {
     bool by_address = mr_mode == FI_MR_BASIC || (mr_mode & FI_MR_VIRT_ADDR);
     uint64_t offset = request->address - (by_address ? (uintptr_t)region->start : 0);
     RULE("target-elsewhere", offset <= region->len && request->span <= region->len - offset);
-    return (char *)region->start + offset;
+    return behind(region->start + offset);
 }

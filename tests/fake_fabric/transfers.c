@@ -60,12 +60,16 @@ ssize_t post(struct fid_ep *fid, struct operation operation, void *descriptor) {
         return -FI_EAGAIN;
 
     if (operation.injected) {
+        RULE("inject-from-device", hand_over(operation.buffer) < 0);
         operation.buffer = memcpy(malloc(operation.len + 1), operation.buffer, operation.len);
     } else {
         uint64_t access = operation.flags & (FI_SEND | FI_RECV | FI_READ | FI_WRITE);
         operation.region = region_for(endpoint, descriptor, operation.buffer, operation.len, access);
         operation.region->users++;
         take_context(endpoint, operation.context);
+        operation.buffer = reach(operation.buffer);
+        operation.compare = reach(operation.compare);
+        operation.result = reach(operation.result);
     }
     if (operation.prefix)
         memset(operation.prefix, SCRIBBLE, endpoint->prefix);

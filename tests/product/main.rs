@@ -15,6 +15,7 @@ mod crashes;
 mod datatypes;
 mod export;
 mod gating;
+mod gpu;
 mod launching;
 mod layers;
 mod libfabric;

@@ -110,7 +110,6 @@ fn a_size_that_the_provider_cannot_carry_is_skipped_with_the_limit() {
 #[test]
 fn what_is_missing_fails_unless_it_is_optional() {
     let missing = [
-        ("--backend tcp --memory cuda", "no CUDA support"),
         ("--provider nonesuch", "shm"),
         ("--backend libfabric --set launch.env.FABSCOPE_LIBFABRIC=absent.so", "absent.so"),
         ("--backend mpi --set launch.mpi_worker=absent", "`mpi_worker` names absent"),

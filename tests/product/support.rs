@@ -137,7 +137,9 @@ impl Scene {
     pub fn start(&self, line: &str) -> Running<'_> {
         let _ = fs::remove_dir_all(self.path("fabscope"));
         let words = shell_words::split(line).unwrap();
-        let mut words = words.iter().map(|word| if word == "fabscope" { FABSCOPE } else { word });
+        // The GPU suite is carried to other machines.
+        let program = std::env::var("FABSCOPE_PROGRAM").unwrap_or(FABSCOPE.into());
+        let mut words = words.iter().map(|word| if word == "fabscope" { &program } else { word });
         let mut command = self.command(words.next().unwrap());
         command.args(words).stdout(File::create(self.path("stdout")).unwrap());
         Running {

@@ -4,16 +4,18 @@
 use std::ffi::{c_int, c_void};
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ops::Range;
+use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use fabscope::model::case::Case;
 use fabscope::model::collective::Collective;
 use fabscope::model::layout::Layout;
 use fabscope::worker::arena::{Arena, Span};
 use fabscope::worker::backend::capabilities::{
-    Capabilities, CollectiveOp, Packer, Remote, Transfer,
+    Capabilities, CollectiveOp, Exposure, Packer, Remote, Transfer,
 };
 use fabscope::worker::backend::{Member, Messaging, Tag, Wiring};
+use fabscope::worker::memory::cuda::Block;
 
 use crate::collective::MpiCollective;
 use crate::datatype::Derived;
@@ -57,11 +59,17 @@ pub struct Link {
     statuses: Vec<MPI_Status>,
     /// A non-blocking collective or an epoch is using the arena.
     pub is_lent: bool,
+    /// Why MPI must not be handed GPU memory.
+    not_cuda_aware: Option<String>,
 }
 
 impl Link {
     /// `inboxes` has a communicator for each thread of a rank.
-    pub fn new(wiring: &Wiring, inboxes: &[MPI_Comm]) -> Result<Link> {
+    pub fn new(
+        wiring: &Wiring,
+        inboxes: &[MPI_Comm],
+        not_cuda_aware: Option<String>,
+    ) -> Result<Link> {
         let address = |member: usize| Address {
             rank: (member / inboxes.len()) as c_int,
             inbox: inboxes[member % inboxes.len()],
@@ -74,6 +82,7 @@ impl Link {
             derived: None,
             persistent: Vec::new(),
             is_lent: false,
+            not_cuda_aware,
             arena: ManuallyDrop::new(Arena::new(1)?),
             sends: Vec::new(),
             receives: Vec::new(),
@@ -216,6 +225,15 @@ impl Messaging for Link {
 }
 
 impl Capabilities for Link {
+    fn attach(&mut self, block: Option<Arc<Block>>) -> Result<()> {
+        assert!(self.is_idle() && self.persistent.is_empty());
+        if let Some(reason) = self.not_cuda_aware.as_ref().filter(|_| block.is_some()) {
+            bail!("{reason}");
+        }
+        self.arena.attach(block);
+        Ok(())
+    }
+
     fn collective(
         &mut self,
         case: &Case,
@@ -224,8 +242,8 @@ impl Capabilities for Link {
         Ok(Some(Box::new(MpiCollective::new(case, which, self.rank())?)))
     }
 
-    fn expose(&mut self, case: &Case, bytes: usize) -> Result<Box<dyn Remote<Self>>> {
-        Ok(Box::new(MpiWindow::new(case, bytes, self.rank())?))
+    fn expose(&mut self, case: &Case, exposed: Exposure) -> Result<Box<dyn Remote<Self>>> {
+        Ok(Box::new(MpiWindow::new(case, exposed, self.rank())?))
     }
 
     fn packer(&mut self, case: &Case) -> Result<Box<dyn Packer<Self>>> {

@@ -8,8 +8,8 @@ use anyhow::Result;
 use fabscope::model::case::{Case, RmaSync, RmaWindow};
 use fabscope::model::catalogue::{Access, AtomicKind, Pattern};
 use fabscope::model::footprint::PAGE;
-use fabscope::worker::arena::Arena;
-use fabscope::worker::backend::capabilities::{Epoch, Operation, Remote, Unsupported};
+use fabscope::worker::arena::{Arena, Span};
+use fabscope::worker::backend::capabilities::{Epoch, Exposure, Operation, Remote, Unsupported};
 use fabscope::worker::backend::{Member, Messaging};
 
 use crate::link::Link;
@@ -32,14 +32,19 @@ pub struct MpiWindow {
     window: MPI_Win,
     /// Where the exposed bytes start in each member's window.
     starts: Vec<MPI_Aint>,
+    /// Empty if they are on the GPU.
     exposed: *mut [u8],
     /// Unless MPI allocated the memory. Leaked if the window is never closed.
-    arena: ManuallyDrop<Option<Arena>>,
+    arena: ManuallyDrop<Option<(Arena, Span)>>,
     is_dynamic: bool,
 }
 
 impl MpiWindow {
-    pub fn new(case: &Case, bytes: usize, rank: c_int) -> Result<MpiWindow> {
+    pub fn new(
+        case: &Case,
+        Exposure { bytes, on_gpu }: Exposure,
+        rank: c_int,
+    ) -> Result<MpiWindow> {
         let members: Vec<c_int> = case.group().iter().map(|member| *member as c_int).collect();
         let me = members.iter().position(|member| *member == rank).expect("in the group") as c_int;
         let (kind, info, size) = (
@@ -49,10 +54,11 @@ impl MpiWindow {
         );
         // Whole pages: MPICH 4.0 misplaces the windows that follow one of an odd length.
         let (len, page) = ((bytes as u64).max(1).next_multiple_of(PAGE) as MPI_Aint, PAGE as usize);
-        let mut arena =
-            (kind != RmaWindow::Allocate).then(|| Arena::new(len as usize)).transpose()?;
-        let mut base: *mut u8 =
-            arena.as_mut().map_or(std::ptr::null_mut(), |arena| arena.bytes().as_mut_ptr());
+        let bytes = if on_gpu.is_some() { 0 } else { bytes };
+        let mut arena = (kind != RmaWindow::Allocate)
+            .then(|| Arena::holding(on_gpu, len as usize))
+            .transpose()?;
+        let mut base = arena.as_mut().map_or(std::ptr::null_mut(), |(own, all)| own.address(*all));
         // SAFETY: all members make these calls together, and the memory outlives the window.
         unsafe {
             let mut everyone = made(|group| call!(MPI_Comm_group(sys::world(), group)))?;
@@ -75,7 +81,7 @@ impl MpiWindow {
                 RmaWindow::Dynamic => call!(MPI_Win_create_dynamic(info, comm, window)),
             })?;
             call!(fabscope_return_window_errors(window))?;
-            let padding = base.addr().next_multiple_of(page) - base.addr();
+            let padding = if arena.is_some() { 0 } else { base.align_offset(page) };
             let mut start = padding as MPI_Aint;
             if kind == RmaWindow::Dynamic {
                 call!(MPI_Win_attach(window, base.cast(), len))?;

@@ -1,6 +1,7 @@
 //! Starting and ending MPI.
 #![allow(unsafe_code)]
 
+use std::ffi::c_int;
 use std::mem::ManuallyDrop;
 
 use anyhow::{Context, Result, ensure};
@@ -29,12 +30,27 @@ pub fn library() -> String {
     name.split_whitespace().filter(|word| *word != "Version:").collect::<Vec<_>>().join(" ")
 }
 
+/// Why the library does not take GPU memory. It knows only after `MPI_Init`.
+fn not_cuda_aware() -> Option<String> {
+    // SAFETY: the name is a C string. Where the function exists, it has this type.
+    let query: Option<extern "C" fn() -> c_int> = unsafe {
+        std::mem::transmute(libc::dlsym(libc::RTLD_DEFAULT, c"MPIX_Query_cuda_support".as_ptr()))
+    };
+    let answer = match query.map(|query| query()) {
+        Some(0) => "is not CUDA-aware, says MPIX_Query_cuda_support",
+        Some(_) => return None,
+        None => "has no MPIX_Query_cuda_support to say whether it is CUDA-aware",
+    };
+    Some(format!("{} {answer} (`assume_cuda_aware` in [launch] overrules that)", library()))
+}
+
 pub struct World {
     /// Dropping it finalizes, which after an error would wait for the other ranks forever.
     universe: ManuallyDrop<Universe>,
     level: ThreadLevel,
     /// A thread receives on its own communicator, so that threads share no matching queue.
     inboxes: Vec<MPI_Comm>,
+    not_cuda_aware: Option<String>,
 }
 
 // SAFETY: the handles are only read, and several threads run only under `MPI_THREAD_MULTIPLE`.
@@ -70,7 +86,8 @@ impl World {
             }
             inboxes
         };
-        Ok(World { universe, level, inboxes })
+        let gpu = setup.gpu.as_ref().filter(|gpu| !gpu.assume_cuda_aware);
+        Ok(World { universe, level, inboxes, not_cuda_aware: gpu.and_then(|_| not_cuda_aware()) })
     }
 
     pub fn open(&self, wiring: &Wiring) -> Result<(Link, Fabric)> {
@@ -81,7 +98,7 @@ impl World {
             max_message: Some(i32::MAX as u64),
             ..Fabric::default()
         };
-        Ok((Link::new(wiring, &self.inboxes)?, fabric))
+        Ok((Link::new(wiring, &self.inboxes, self.not_cuda_aware.clone())?, fabric))
     }
 
     pub fn finalize(self) -> Result<()> {

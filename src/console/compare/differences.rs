@@ -120,7 +120,7 @@ pub fn launch_facts(result: &RunResult, launch: &Launch) -> Vec<(String, String)
     facts.chain(launch.env.clone()).chain(settings(&result.profile, launch)).collect()
 }
 
-fn rank_facts(rank: &RankInfo, is_own: bool) -> [(&'static str, Option<String>); 6] {
+fn rank_facts(rank: &RankInfo, is_own: bool) -> [(&'static str, Option<String>); 8] {
     let binding = match rank.pinned {
         true => format!("cpu {}", rank.cpus.iter().join("+")),
         false => "unpinned".into(),
@@ -130,6 +130,8 @@ fn rank_facts(rank: &RankInfo, is_own: bool) -> [(&'static str, Option<String>);
         ("hosts", Some(rank.host.clone())),
         ("binding", is_own.then_some(binding)),
         ("kernel", rank.kernel.clone()),
+        ("gpu", rank.gpu.as_ref().map(|gpu| gpu.name.clone())),
+        ("cuda", rank.gpu.as_ref().map(|gpu| gpu.cuda_version.clone())),
         ("nic", nic.map(|nic| nic.name.clone())),
         ("nic firmware", nic.and_then(|nic| nic.firmware.clone())),
         (

@@ -12,7 +12,6 @@ use crate::console::launch::mpirun::Mpirun;
 use crate::console::launch::{Site, mpi_worker, own_program, probe, srun};
 use crate::console::profile::launch_keys::LaunchSettings;
 use crate::model::VERSION;
-use crate::model::case::Backend;
 use crate::model::setup::{is_fabric_setting, is_secret};
 use crate::model::units::{memory_text, three_digits};
 use crate::net::nics::{self, Devices};
@@ -48,18 +47,17 @@ pub fn all() -> Vec<Finding> {
         ),
         needed(
             "libfabric",
-            library(Backend::Libfabric, &settings),
+            library(&["probe", "libfabric"], &settings),
             "install libfabric, or name its library in FABSCOPE_LIBFABRIC",
         ),
         needed(
             "ucx",
-            library(Backend::Ucx, &settings),
+            library(&["probe", "ucx"], &settings),
             "install UCX, or name its library in FABSCOPE_UCX; check UCX_TLS",
         ),
         needed(
             "gpus",
-            output("nvidia-smi", &["--query-gpu=name,driver_version", "--format=csv,noheader"])
-                .map(|list| list.lines().join("; ")),
+            library(&["probe-gpus"], &settings),
             "for CUDA memory, use a host with a GPU and its driver",
         ),
         needed(
@@ -162,8 +160,8 @@ fn mpi_compilers() -> Result<String> {
     Ok(found)
 }
 
-fn library(backend: Backend, settings: &LaunchSettings) -> Result<String> {
-    let probe = probe::ask(&own_program()?, backend, settings)?;
+fn library(question: &[&str], settings: &LaunchSettings) -> Result<String> {
+    let probe = probe::answer_to(&own_program()?, question, settings)?;
     Ok(format!("{}: {}", probe.library, probe.providers.join(", ")))
 }
 

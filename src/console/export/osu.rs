@@ -116,7 +116,7 @@ fn title(case: &Case, largest: u64) -> String {
             (call, "latency".into())
         }
         Pattern::Collective(collective) => ("", collective_title(collective, case.benchmark.form)),
-        Pattern::Pack { .. } | Pattern::Startup => ("", "Init".into()),
+        Pattern::Pack { .. } | Pattern::Copy | Pattern::Startup => ("", "Init".into()),
     };
     format!("# OSU MPI{call}{cuda} {test} Test v7.4")
 }
@@ -155,7 +155,7 @@ fn one_sided_lines(case: &Case) -> [String; 2] {
 
 fn memory_line(Memory(first, second): Memory) -> String {
     let [first, second] = [first, second].map(|kind| match kind {
-        MemoryKind::Host => "HOST (H)",
+        MemoryKind::Host | MemoryKind::CudaPinned => "HOST (H)",
         MemoryKind::Cuda => "DEVICE (D)",
         MemoryKind::CudaManaged => "MANAGED (M)",
     });

@@ -119,6 +119,8 @@ fn point(case: &Case, case_index: usize, entries: &[Entry]) -> Point {
     let size = entries[0].0.size;
     let mut point = Point::planned(case.clone(), case_index, size);
     point.validation.status = None;
+    // The tools hand GPU memory to the library, so a staged point is no match for theirs.
+    point.case.gpu.staged = case.memory.is_on_gpu().then_some(false);
     if entries.iter().any(|(.., check)| *check == Check::Failed) {
         point.validation.status = Some(ValidationStatus::Failed);
         let reason = Some("the tool found wrong data".into());

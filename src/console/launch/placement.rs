@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
 use crate::console::profile::launch_keys::{Bind, LaunchSettings};
+use crate::model::gpu::GpuChoice;
 use crate::model::protocol::{Cpu, Hello};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -16,6 +17,7 @@ pub struct Place {
     /// Its host has more threads than cores.
     pub oversubscribed: bool,
     pub nic: Option<String>,
+    pub gpu: GpuChoice,
 }
 
 /// A place for each of `ranks`, which are in rank order.
@@ -39,6 +41,10 @@ pub fn place(ranks: &[Hello], threads: u32, settings: &LaunchSettings) -> Result
                 spare_cpus: spare.map(|cpu| cpu.id).filter(|_| pins.is_some()).collect(),
                 oversubscribed,
                 nic: settings.nics.iter().cycle().nth(nth).cloned(),
+                gpu: (settings.gpus.iter().cycle().nth(nth))
+                    .map_or(GpuChoice::ByLocalRank(nth as u32), |gpu| {
+                        GpuChoice::Named((*gpu).into())
+                    }),
             };
         }
     }

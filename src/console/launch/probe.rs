@@ -13,8 +13,11 @@ const PATIENCE: Duration = Duration::from_secs(20);
 
 /// Runs `worker probe backend` with the environment that the ranks would have.
 pub fn ask(worker: &str, backend: Backend, settings: &LaunchSettings) -> Result<Probe> {
-    let answer =
-        output_of(Command::new(worker).args(["probe", &backend.to_string()]).envs(&settings.env))?;
+    answer_to(worker, &["probe", &backend.to_string()], settings)
+}
+
+pub fn answer_to(worker: &str, question: &[&str], settings: &LaunchSettings) -> Result<Probe> {
+    let answer = output_of(Command::new(worker).args(question).envs(&settings.env))?;
     // Libraries print to stdout too.
     let probe = answer.lines().rev().find_map(|line| serde_json::from_str(line).ok());
     probe.with_context(|| format!("{worker} is not a fabscope worker"))

@@ -9,9 +9,10 @@ use super::document::{boolean, count};
 use super::plan::PlannedCase;
 use super::require;
 use crate::model::case::{Backend, Case, RmaSync, RmaWindow};
-use crate::model::catalogue::Pattern;
+use crate::model::catalogue::{Form, Pattern};
 use crate::model::collective::Collective;
 use crate::model::element::{Datatype, Op};
+use crate::model::gpu::ComputeOn;
 use crate::model::units::{parse_duration, parse_percent, parse_size, percent_text};
 
 pub const MAX_RANKS: u64 = 65_536;
@@ -132,8 +133,27 @@ pub static CASE_KEYS: &[CaseKey] = &[
         provider
     ),
     key!("ranks", "processes to start; default 2", any, ranks, |t| small_count(t, 2, MAX_RANKS)),
-    key!("memory", "host, cuda, cuda-managed, or \"cuda:host\" per side", any, memory, str::parse),
-    key!("window", "messages in flight; default 64, for atomics 1", ?window, |t| {
+    CaseKey {
+        name: "memory",
+        help: "host, cuda, cuda-managed, cuda-pinned, or \"cuda:host\" per side",
+        takes: any,
+        set: |planned, typed| typed.parse().map(|memory| planned.case.set_memory(memory)),
+        get: |planned| Some(planned.case.memory.to_string()),
+    },
+    key!("staged", "true copies GPU memory through pinned host memory", ?gpu.staged, boolean),
+    key!("touch", "managed memory: gpu (default), host, none, or \"gpu:host\" per side", ?gpu.touch, str::parse),
+    key!("prefetch", "false leaves large managed buffers to page faults", ?gpu.prefetch, boolean),
+    CaseKey {
+        name: "compute",
+        help: "beside a non-blocking collective: host (default), gpu or both",
+        takes: |case| case.benchmark.form == Form::NonBlocking,
+        set: |planned, typed| {
+            planned.case.gpu.compute = Some(typed.parse()?).filter(|on| *on != ComputeOn::Host);
+            Ok(())
+        },
+        get: |planned| Some(planned.case.gpu.compute?.to_string()),
+    },
+    key!("window", "messages in flight; default 64, for atomics and copy 1", ?window, |t| {
         small_count(t, 1, MAX_WINDOW)
     }),
     key!("threads", "measuring threads per rank; default 1", ?threads, |t| small_count(

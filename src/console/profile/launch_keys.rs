@@ -8,7 +8,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::case_keys::MAX_RANKS;
-use super::document::{Entry, Node, Value, count};
+use super::document::{Entry, Node, Value, boolean, count};
 use super::hostlist;
 use super::slurm_keys::SlurmSettings;
 use crate::console::serve::host_and_port;
@@ -39,6 +39,8 @@ pub const LAUNCH_KEYS: &[(&str, &str)] = &[
     ("ranks_per_host", "default: the ranks spread evenly over the hosts"),
     ("cpus", "a CPU for each rank of a host, in order: [2, 6]"),
     ("nics", "an interface or RDMA device for each rank of a host, in turn"),
+    ("gpus", "a CUDA device for each rank of a host, in turn; default: all that are visible"),
+    ("assume_cuda_aware", "true hands MPI GPU memory, whatever it says of itself"),
     ("slurm", "what to allocate: { partition = \"debug\", time = \"10m\" }"),
     ("connect", "HOST[:PORT] of a `fabscope serve`, in place of a launcher"),
     ("thread_level", "MPI's: single (default), funneled, serialized or multiple"),
@@ -63,6 +65,8 @@ pub struct LaunchSettings {
     pub ranks_per_host: Option<u32>,
     pub cpus: Vec<usize>,
     pub nics: Vec<String>,
+    pub gpus: Vec<u16>,
+    pub assume_cuda_aware: bool,
     pub slurm: Option<SlurmSettings>,
     pub connect: Option<String>,
     pub thread_level: ThreadLevel,
@@ -85,6 +89,8 @@ impl Default for LaunchSettings {
             ranks_per_host: None,
             cpus: Vec::new(),
             nics: Vec::new(),
+            gpus: Vec::new(),
+            assume_cuda_aware: false,
             slurm: None,
             connect: None,
             thread_level: ThreadLevel::Single,
@@ -110,6 +116,8 @@ impl LaunchSettings {
             }
             "cpus" => self.cpus = list(node, cpus)?,
             "nics" => self.nics = list(node, nics)?,
+            "gpus" => self.gpus = list(node, gpus)?,
+            "assume_cuda_aware" => self.assume_cuda_aware = node.read(boolean)?,
             "slurm" => {
                 let slurm = self.slurm.get_or_insert_default();
                 node.entries()?.iter().try_for_each(|entry| slurm.set(entry))?;
@@ -184,6 +192,11 @@ fn hosts(node: &Node) -> Result<Vec<String>> {
 
 fn cpus(typed: &str) -> Result<Vec<usize>, String> {
     Ok(hostlist::numbers(typed)?.iter().filter_map(|number| number.parse().ok()).collect())
+}
+
+fn gpus(typed: &str) -> Result<Vec<u16>, String> {
+    let number = |text: &String| text.parse().map_err(|_| format!("`{text}` is no GPU's number"));
+    hostlist::numbers(typed)?.iter().map(number).collect()
 }
 
 fn nics(typed: &str) -> Result<Vec<String>, String> {

@@ -34,6 +34,7 @@ pub const BUILT_IN: &[(&str, &str)] = &[
     ("pt2pt", include_str!("../../../profiles/pt2pt.toml")),
     ("collectives", include_str!("../../../profiles/collectives.toml")),
     ("one-sided", include_str!("../../../profiles/one-sided.toml")),
+    ("gpu", include_str!("../../../profiles/gpu.toml")),
     ("regression", include_str!("../../../profiles/regression.toml")),
     ("osu", include_str!("../../../profiles/osu.toml")),
     ("conformance", include_str!("../../../profiles/conformance.toml")),

@@ -13,9 +13,10 @@ use super::launch_keys::LaunchSettings;
 use super::require::Require;
 use super::variant::{Resolved, Variant};
 use super::{Profile, Settings};
-use crate::model::case::{Backend, Buffers, Case, Validate};
-use crate::model::catalogue::Benchmark;
+use crate::model::case::{Backend, Buffers, Case, Memory, Validate};
+use crate::model::catalogue::{Benchmark, Pattern};
 use crate::model::fabric_options::{FabricOptions, Needs};
+use crate::model::gpu::GpuNeeds;
 use crate::model::result::Point;
 use crate::model::units::{parse_sizes, sizes_text};
 use crate::stats::batch_means::MIN_BATCHES;
@@ -40,6 +41,7 @@ pub struct LaunchKey {
     pub threads: u32,
     pub fabric: FabricOptions,
     pub needs: Needs,
+    pub gpu: Option<GpuNeeds>,
 }
 
 impl PlannedCase {
@@ -63,6 +65,7 @@ impl PlannedCase {
             threads,
             fabric,
             needs: self.case.needs(),
+            gpu: self.case.gpu_needs(),
         }
     }
 
@@ -205,8 +208,14 @@ impl Expansion {
         {
             let mut cases = vec![PlannedCase::new(benchmark, backend)];
             cases[0].case.variant.clone_from(variant);
+            if benchmark.pattern == Pattern::Copy && !settings.contains_key("memory") {
+                let mut copies = vec![cases[0].clone(); Memory::COPIES.len()];
+                (copies.iter_mut().zip(Memory::COPIES))
+                    .for_each(|(it, way)| it.case.set_memory(way));
+                cases = copies;
+            }
             for key in CASE_KEYS {
-                taken.extend((key.takes)(&cases[0].case).then_some(key.name));
+                taken.extend(cases.iter().any(|it| (key.takes)(&it.case)).then_some(key.name));
                 if let Some(node) = settings.get(key.name) {
                     cases = multiply(cases, key, node)?;
                 }
@@ -373,13 +382,15 @@ impl Plan {
         let launch =
             LaunchSettings { launches: None, ..self.settings(&planned.launch_key()).clone() };
         usual.case.ranks = launch.ranks_for_hosts().map_or(usual.case.ranks, |ranks| ranks as u32);
+        // Other defaults follow from the memory, which is itself always named.
+        usual.case.set_memory(planned.case.memory);
+        usual.case.memory = Memory::HOST;
         let usual: Vec<_> = usual.keys().skip(2).collect();
         let mut words = vec!["run".to_string()];
         for (name, value) in planned.keys().filter(|key| !usual.contains(key)) {
             words.extend(match name {
-                "benchmark" | "backend" | "provider" | "window" | "validate" | "ranks" => {
-                    [format!("--{name}"), value]
-                }
+                "benchmark" | "backend" | "provider" | "window" | "memory" | "validate"
+                | "ranks" => [format!("--{name}"), value],
                 _ => ["--set".into(), format!("{name}={value}")],
             });
         }

@@ -55,6 +55,7 @@ const WAIT: Column = ("Wait(us)", |f| phase(f, Phase::Wait));
 const PACK: Column = ("Pack(us)", |f| phase(f, Phase::Pack));
 const UNPACK: Column = ("Unpack(us)", |f| phase(f, Phase::Unpack));
 const LAUNCH: Column = ("Launch(us)", |f| phase(f, Phase::Launch));
+const KERNEL_LAUNCH: Column = ("KernelLaunch(us)", |f| phase(f, Phase::KernelLaunch));
 const INIT: Column = ("Init(us)", |f| phase(f, Phase::Init));
 
 /// Those that another tool has given any figure for.
@@ -68,12 +69,17 @@ pub fn imported_columns(points: &[&Point]) -> Vec<Column> {
 
 pub fn columns(points: &[&Point]) -> Vec<Column> {
     let case = &points[0].case;
+    let launch =
+        points.iter().any(|p| (KERNEL_LAUNCH.1)(&p.figures).is_some()).then_some(KERNEL_LAUNCH);
     let mut columns = match (case.benchmark.pattern, case.benchmark.headline()) {
         (Pattern::Startup, _) => return vec![TYPICAL, RANK_MEAN, LAUNCH, INIT, FASTEST, LAST],
         (Pattern::Collective(_), _) if case.benchmark.form == Form::NonBlocking => {
-            return vec![
-                TYPICAL, TYPICAL_CI, RANK_MEAN, PURE, POST, COMPUTE, TEST, WAIT, OVERLAP, LAST,
-            ];
+            let parts = [PURE, POST, COMPUTE, TEST, WAIT, OVERLAP, LAST];
+            return [TYPICAL, TYPICAL_CI, RANK_MEAN]
+                .into_iter()
+                .chain(parts)
+                .chain(launch)
+                .collect();
         }
         (Pattern::Collective(_), _) => vec![TYPICAL, TYPICAL_CI, P99, ALGBW, BUSBW],
         (Pattern::Pack { .. }, _) => vec![TYPICAL, TYPICAL_CI, PACK, UNPACK, RATE],
@@ -85,5 +91,6 @@ pub fn columns(points: &[&Point]) -> Vec<Column> {
         columns.extend([RANK_MEAN, FASTEST, SLOWEST, LAST]);
     }
     columns.extend(points.iter().any(|point| point.figures.lost.is_some()).then_some(LOST));
+    columns.extend(launch);
     columns
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::aligned;
 use crate::console::launch;
 use crate::console::profile::plan::{Plan, PlannedCase};
-use crate::console::run::admission::{buffer_bytes, missing_memory};
+use crate::console::run::admission::buffer_bytes;
 use crate::model::case::{Backend, Case};
 use crate::model::names::printable;
 use crate::model::units::{memory_text, sizes_text, three_digits};
@@ -32,9 +32,8 @@ pub fn text(plan: &Plan, soak: Option<Duration>) -> String {
             case.to_string(),
             sizes_text(sizes),
         ];
-        let refusal =
-            || sizes.iter().find_map(|size| case.refusal(*size)).map(|why| format!("skips: {why}"));
-        row.extend(missing_memory(case).or_else(refusal));
+        let refusal = sizes.iter().find_map(|size| case.refusal(*size));
+        row.extend(refusal.map(|why| format!("skips: {why}")));
         rows.push(row);
     }
     let mut lines = aligned(&rows, |column| column < 4);

@@ -3,16 +3,10 @@
 use std::collections::BTreeMap;
 
 use crate::model::Member;
-use crate::model::case::{Case, Memory, Validate};
+use crate::model::case::{Case, Validate};
 use crate::model::protocol::Ready;
 use crate::model::setup::Fabric;
 use crate::model::units::{memory_text, size_text};
-
-/// Why this build cannot run the case at all.
-pub fn missing_memory(case: &Case) -> Option<String> {
-    (case.memory != Memory::HOST)
-        .then(|| format!("{} memory is unavailable: this version has no CUDA support", case.memory))
-}
 
 /// Why the backend cannot carry the point.
 pub fn beyond_backend(case: &Case, size: u64, fabric: &Fabric) -> Option<String> {
@@ -41,7 +35,11 @@ impl Hosts {
 
     pub fn too_little_memory(&self, case: &Case, size: u64) -> Option<String> {
         self.0.iter().find_map(|(host, (members, free))| {
-            let needed = buffer_bytes(case, size, members.iter().copied());
+            let needed = with_scratch(
+                case,
+                size,
+                members.iter().map(|member| case.host_and_gpu_bytes(size, *member).0),
+            );
             let hint = match case.validate == Validate::All && case.depth() > 1 {
                 true => ". Lower `window`: checking all needs a buffer for each message in flight",
                 false => "",
@@ -58,9 +56,12 @@ impl Hosts {
 }
 
 pub fn buffer_bytes(case: &Case, size: u64, members: impl Iterator<Item = Member>) -> u64 {
+    with_scratch(case, size, members.map(|member| case.extent(size, member).total()))
+}
+
+fn with_scratch(case: &Case, size: u64, by_member: impl Iterator<Item = u64>) -> u64 {
     // A check with gaps builds the whole expected buffer, and for packing its packed form too.
     let scratch = if case.layout.is_some() && case.is_checked() { 2 * size } else { 0 };
-    let buffers =
-        members.map(|member| case.extent(size, member).total()).filter(|bytes| *bytes > 0);
+    let buffers = by_member.filter(|bytes| *bytes > 0);
     buffers.map(|bytes| bytes.saturating_add(scratch)).fold(0, u64::saturating_add)
 }

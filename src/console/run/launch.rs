@@ -8,7 +8,7 @@ use super::admission::{Hosts, beyond_backend};
 use super::passes::Pass;
 use super::ranks::Ranks;
 use super::recorder::Recorder;
-use super::{Run, Trouble, startup, warnings};
+use super::{Run, Trouble, gpus, startup, warnings};
 use crate::console::launch::placement::{Place, place};
 use crate::console::launch::{Recipe, command_line, recipe};
 use crate::console::profile::launch_keys::LaunchSettings;
@@ -16,6 +16,7 @@ use crate::console::profile::plan::LaunchKey;
 use crate::model::catalogue::Pattern;
 use crate::model::event::Event;
 use crate::model::fault::Fault;
+use crate::model::gpu::GpuSetup;
 use crate::model::protocol::{Down, Hello, Job, JobPoint, Ready, Setup, ThreadLevel, Up};
 use crate::model::result::{FailureKind, PointStatus};
 use crate::model::setup::Launch;
@@ -136,11 +137,15 @@ impl Session<'_> {
         let hosts = Hosts::new(&ready, self.key.threads);
         while recorder.begin_sweep(cases) {
             for case in cases {
+                if let Some(reason) = gpus::missing(&self.run.plan.cases[*case].case, &ready) {
+                    self.run.unavailable(&[*case], reason);
+                    continue;
+                }
                 if self.run.plan.cases[*case].case.benchmark.pattern == Pattern::Startup {
                     let figures = startup::figures(&self.ranks.joined_after, &ready);
                     recorder.measured_once(*case, figures);
                 }
-                self.run_case(*case, &launch, &hosts, recorder).await?;
+                self.run_case(*case, &launch, &hosts, &ready, recorder).await?;
             }
         }
         self.finish().await;
@@ -208,6 +213,11 @@ impl Session<'_> {
                 spare_cpus: place.spare_cpus,
                 nic: place.nic,
                 first_pair,
+                gpu: self.key.gpu.clone().map(|needs| GpuSetup {
+                    needs,
+                    choice: place.gpu,
+                    assume_cuda_aware: settings.assume_cuda_aware,
+                }),
                 silence_limit: settings.stall_timeout.max(LEAST_SILENCE),
                 injection: self.run.options.injection.clone().map(|(_, injection)| injection),
             };
@@ -241,6 +251,7 @@ impl Session<'_> {
         index: usize,
         launch: &Launch,
         hosts: &Hosts,
+        ready: &[Ready],
         recorder: &mut Recorder<'_>,
     ) -> Result<(), Trouble> {
         let run = self.run;
@@ -256,9 +267,12 @@ impl Session<'_> {
 
         let (mut points, mut too_large) = (Vec::new(), Vec::new());
         for (id, size) in run.open_points(index) {
-            if let Some(reason) = beyond_backend(&case, size, &launch.fabric) {
+            let beyond_gpu = gpus::too_little_memory(&case, size, ready);
+            let may_lack = beyond_gpu.clone().filter(|_| run.plan.cases[index].optional);
+            if let Some(reason) = beyond_backend(&case, size, &launch.fabric).or(may_lack) {
                 run.drop_point(id, PointStatus::Skipped, &reason);
-            } else if let Some(reason) = hosts.too_little_memory(&case, size) {
+            } else if let Some(reason) = beyond_gpu.or_else(|| hosts.too_little_memory(&case, size))
+            {
                 too_large.push((id, reason.clone()));
                 run.drop_point(id, PointStatus::Failed, &reason);
             } else {

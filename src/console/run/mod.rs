@@ -2,6 +2,7 @@
 
 pub mod admission;
 pub mod gates;
+mod gpus;
 mod hub;
 pub mod launch;
 mod links;
@@ -175,9 +176,6 @@ impl Run<'_> {
             return super::links::scan::run(self).await;
         }
         for (index, planned) in self.plan.cases.iter().enumerate() {
-            if let Some(reason) = admission::missing_memory(&planned.case) {
-                self.unavailable(&[index], reason);
-            }
             for point in self.unfinished(index) {
                 let size = self.result().points[point].size;
                 if let Some(reason) = planned.case.refusal(size) {

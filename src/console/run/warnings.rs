@@ -7,6 +7,7 @@ use crate::model::setup::Launch;
 /// `nics` has the one that was asked for, by rank.
 pub fn about(launch: &Launch, ranks: &[Ready], nics: &[Option<String>]) -> Vec<String> {
     let mut warnings = Vec::from_iter(launch.placement_warning().map(String::from));
+    warnings.extend(super::gpus::sharing(&launch.ranks));
     let between_hosts = launch.ranks.iter().any(|rank| rank.host != launch.ranks[0].host);
     // The tcp backend is asked for by name, to be the floor.
     if between_hosts && launch.fabric.uses_tcp() && launch.backend != Backend::Tcp {

@@ -2,8 +2,9 @@
 
 use std::fmt;
 use std::ops::Range;
+use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::{Member, Messaging};
 use crate::model::case::Case;
@@ -11,6 +12,7 @@ use crate::model::collective::Collective;
 use crate::model::fault::Damage;
 use crate::model::layout::Layout;
 use crate::worker::arena::Span;
+use crate::worker::memory::cuda::Block;
 
 /// The library cannot do this, and every member finds the same. The points are skipped.
 #[derive(Debug)]
@@ -51,6 +53,13 @@ pub trait Capabilities: Messaging + Sized {
         Ok(())
     }
 
+    /// Makes spans from [`Span::ON_GPU`] on reach `block`, in place of any earlier one. An error
+    /// says why the library does not take such memory. It comes after `reserve`, and sends nothing.
+    fn attach(&mut self, block: Option<Arc<Block>>) -> Result<()> {
+        ensure!(block.is_none(), "this backend takes host memory only");
+        Ok(())
+    }
+
     /// The library's own `collective` over all members, in the case's form and with its type, op
     /// and topology. `None` leaves it to a textbook algorithm over messages.
     fn collective(
@@ -61,9 +70,9 @@ pub trait Capabilities: Messaging + Sized {
         Ok(None)
     }
 
-    /// Exposes `bytes` of fresh memory, which may be 0, to the other members of `case.group()`.
+    /// Exposes memory to the other members of `case.group()`.
     /// They all call it together, and may use `Tag::Group` messages to trade keys.
-    fn expose(&mut self, _: &Case, _bytes: usize) -> Result<Box<dyn Remote<Self>>> {
+    fn expose(&mut self, _: &Case, _: Exposure) -> Result<Box<dyn Remote<Self>>> {
         unsupported("the backend has no one-sided operations")
     }
 
@@ -98,6 +107,14 @@ pub trait Capabilities: Messaging + Sized {
     fn end_batch(&mut self) -> BatchNotes {
         BatchNotes::default()
     }
+}
+
+/// What a member exposes to one-sided access.
+pub struct Exposure {
+    /// It may be 0.
+    pub bytes: usize,
+    /// In place of fresh host memory. After the last page of `bytes` it has a spare one.
+    pub on_gpu: Option<Arc<Block>>,
 }
 
 #[derive(Debug, Default)]
@@ -172,6 +189,13 @@ pub struct Operation {
     pub fetched: Span,
 }
 
+impl Operation {
+    /// The bytes at the target.
+    pub fn remote(&self) -> Span {
+        Span { offset: self.offset, ..self.local }
+    }
+}
+
 /// Exposed memory, and the case's operation on the other members'.
 ///
 /// Every member of the group opens and closes each epoch, whatever its part. A target with
@@ -180,7 +204,7 @@ pub trait Remote<L> {
     /// The call that does the work at this size, for the result, or why there is none.
     fn call_for(&mut self, link: &mut L, size: usize) -> Result<String, Unsupported>;
 
-    /// Lends this member's exposed memory and then the link's own, between batches.
+    /// Lends the host part of this member's exposed memory and of the link's own, between batches.
     fn inspect(&mut self, link: &mut L, look: &mut dyn FnMut(&mut [u8], &mut [u8])) -> Result<()>;
 
     /// Around a batch, untimed. After `end`, every operation has reached its target.

@@ -5,6 +5,7 @@ mod report;
 mod schedule;
 
 use std::collections::HashMap;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -20,8 +21,10 @@ use super::clock::{Clock, Stopwatch};
 use super::control::Control;
 use super::group::Group;
 use super::host;
+use super::memory::cuda::Gpu;
 use super::workload::saboteur::Saboteur;
 use super::workload::{self, Batch, Finding, Tools, Workload};
+use crate::model::gpu::Toucher;
 use crate::model::protocol::{Job, Up};
 use crate::model::result::Phase;
 
@@ -31,6 +34,14 @@ pub struct Seat<'a> {
     pub clock: Clock,
     pub control: &'a Control,
     pub oversubscribed: bool,
+    pub gpu: Option<Rc<Gpu>>,
+}
+
+impl Seat<'_> {
+    /// Nothing that was filled or checked on the GPU counts until this has passed.
+    fn gpu_status(&self) -> Result<()> {
+        self.gpu.as_ref().map_or(Ok(()), |gpu| gpu.status())
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -48,6 +59,8 @@ struct Driver<'a, L> {
     workload: Box<dyn Workload<L> + 'a>,
     /// This member's timed picoseconds for each point.
     totals: HashMap<usize, u64>,
+    /// Where a kernel touches the buffers, the most that any member pays to launch one.
+    kernel_launch: Option<Duration>,
 }
 
 pub fn run<L: Capabilities + 'static>(
@@ -61,7 +74,7 @@ pub fn run<L: Capabilities + 'static>(
     let saboteur = saboteur.filter(|saboteur| saboteur.acts_among(&members));
     seat.control.step(group.as_ref().map(|_| job.points[0].id), Duration::ZERO);
     let Some(group) = group else { return Ok(()) };
-    let workload = match workload::for_job(link, job, seat.me) {
+    let workload = match workload::for_job(link, job, seat.me, seat.gpu.as_ref()) {
         Ok(workload) => workload,
         Err(error) => {
             let Unsupported(reason) = error.downcast()?;
@@ -71,12 +84,18 @@ pub fn run<L: Capabilities + 'static>(
             return Ok(());
         }
     };
+    let mut kernel_launch = None;
+    if job.case.gpu.touch.is_some() {
+        let gpu = seat.gpu.as_ref().filter(|_| job.case.toucher_of(seat.me) == Toucher::Gpu);
+        kernel_launch = gpu.map(|gpu| gpu.launch_cost()).transpose()?;
+        group.reduce(link, &mut kernel_launch, |most, other| *most = other.max(*most))?;
+    }
     let watch = Stopwatch::new(seat.clock, MAX_BATCH as usize);
     if let Some([first, second]) = job.pair {
         meet(link, &group, if seat.me == first { second } else { first })?;
     }
     let tools = Tools { link, group, watch, saboteur };
-    let mut driver = Driver { tools, seat, job, workload, totals: HashMap::new() };
+    let mut driver = Driver { tools, seat, job, workload, totals: HashMap::new(), kernel_launch };
     if driver.tools.group.leads() { driver.lead() } else { driver.follow() }?;
     driver.workload.finish(driver.tools.link)
 }
@@ -125,6 +144,7 @@ impl<L: Capabilities> Driver<'_, L> {
         let point = self.job.points[batch.point].id;
         self.seat.control.step(Some(point), batch.expected);
         self.workload.prepare(tools, batch)?;
+        self.seat.gpu_status()?;
         tools.watch.clear();
         tools.link.begin_batch(is_checked);
         tools.group.barrier(tools.link)?;
@@ -136,6 +156,7 @@ impl<L: Capabilities> Driver<'_, L> {
             }
         })?;
         let loop_time = start.elapsed();
+        self.seat.gpu_status()?;
         let BatchNotes { wrong_completion, mut lost } = tools.link.end_batch();
         if let Some(lost) = &mut lost {
             tools.group.all_reduce(tools.link, lost, |sum, more| *sum += more)?;
@@ -147,6 +168,7 @@ impl<L: Capabilities> Driver<'_, L> {
         report.lost = lost;
         if is_checked {
             let checked = self.workload.check(&mut self.tools, batch)?;
+            self.seat.gpu_status()?;
             let first = batch.checked_from.unwrap_or(0);
             let wrong_completion = wrong_completion.map(|(nth, damage)| Finding {
                 from: None,
@@ -221,6 +243,10 @@ impl<L: Capabilities> Runner for Driver<'_, L> {
         let point = self.job.points[index];
         let mut figures = Box::new(record.figures(&self.job.case, point.size, &totals));
         figures.algorithm = self.workload.algorithm(self.tools.link, point.size)?;
+        if let Some(cost) = self.kernel_launch.filter(|_| figures.time_ns.is_some()) {
+            let phases = figures.phases_ns.get_or_insert_default();
+            phases.insert(Phase::KernelLaunch, cost.as_nanos() as f64);
+        }
         self.seat.control.send(&Up::Measured {
             point: point.id,
             figures,

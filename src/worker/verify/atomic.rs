@@ -2,10 +2,12 @@
 
 use super::payload::mix;
 use super::value::{Dice, Value, exact_limit};
-use super::{PERIOD, check_repeated, inverted, period, repeat};
+use super::{PERIOD, check_repeated, inverted, period};
 use crate::model::Member;
 use crate::model::element::{Datatype, Op};
 use crate::model::fault::{Damage, FaultKind};
+use crate::worker::memory::Bytes;
+use crate::worker::memory::filling::Filling;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Part {
@@ -77,14 +79,15 @@ impl Atomics {
         if part == Part::Unfetched { inverted(&bytes) } else { bytes }
     }
 
-    pub fn fill(&self, part: Part, message: u64, buffer: &mut [u8]) {
-        repeat(&self.bytes(part, message, buffer.len()), buffer);
+    pub fn fill(&self, part: Part, message: u64, buffer: Bytes) {
+        let period = self.bytes(part, message, buffer.size());
+        buffer.fill(Filling::Repeated(&period));
     }
 
-    pub fn check(&self, part: Part, message: u64, buffer: &[u8]) -> Result<(), Damage> {
+    pub fn check(&self, part: Part, message: u64, buffer: &Bytes) -> Result<(), Damage> {
         let kind =
             if part == Part::Result { FaultKind::WrongTarget } else { FaultKind::WrongFetch };
-        check_repeated(self.datatype, &self.bytes(part, message, buffer.len()), buffer, kind)
+        check_repeated(self.datatype, &self.bytes(part, message, buffer.size()), buffer, kind)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::payload::{Flow, mix};
 use super::reduction::Reduction;
-use super::{check_repeated, inverted, period, repeat};
+use super::{check_repeated, period};
 use crate::model::Rank;
 use crate::model::case::Case;
 use crate::model::collective::{Collective, share_of};
@@ -10,6 +10,8 @@ use crate::model::fault::{Damage, FaultKind};
 use crate::model::topology::Source;
 use crate::worker::arena::Span;
 use crate::worker::backend::capabilities::Call;
+use crate::worker::memory::Bytes;
+use crate::worker::memory::filling::Filling;
 
 /// The receiver in the flow of a block that goes to several.
 const EVERYONE: u32 = u32::MAX;
@@ -111,6 +113,24 @@ impl<'a> CollectiveModel<'a> {
         Blocks { given, expected }
     }
 
+    /// All that this rank gives to the call, and all that it gets.
+    pub fn extents(&self, size: u64, call: Call) -> [Span; 2] {
+        let Blocks { given, mut expected } = self.blocks(size, call);
+        // A root that only sends is checked, but gets nothing.
+        let keeps_its_own = self.which == Collective::Bcast
+            || self.which == Collective::Scatter && self.case.in_place == Some(true);
+        if keeps_its_own && call.root == self.me {
+            expected.clear();
+        }
+        // Blocks are adjacent, and in order.
+        [given, expected].map(|blocks| match blocks.first().zip(blocks.last()) {
+            Some(((first, _), (last, _))) => {
+                Span { len: last.range().end - first.offset, ..*first }
+            }
+            None => Span::default(),
+        })
+    }
+
     /// One period of a reduction's elements.
     fn elements(&self, seed: u64, message: u64, content: Content, len: usize) -> Vec<u8> {
         let (datatype, op) = self.case.datatype.zip(self.case.op).expect("a reduction has both");
@@ -132,21 +152,24 @@ impl<'a> CollectiveModel<'a> {
         }
     }
 
-    pub fn fill(&self, memory: &mut [u8], seed: u64, size: u64, message: u64, call: Call) {
+    pub fn fill(&self, memory: &mut Bytes, seed: u64, size: u64, message: u64, call: Call) {
         let Blocks { given, expected } = self.blocks(size, call);
         // Inputs last: in place, they lie where the results will.
         for (span, content) in expected {
-            let buffer = &mut memory[span.range()];
+            let buffer = memory.part(span);
             match content {
                 Content::Payload { from, to } => Flow::new(seed, from, to).poison(message, buffer),
-                _ => repeat(&inverted(&self.elements(seed, message, content, span.len)), buffer),
+                _ => buffer
+                    .poison(Filling::Repeated(&self.elements(seed, message, content, span.len))),
             }
         }
         for (span, content) in given {
-            let buffer = &mut memory[span.range()];
+            let buffer = memory.part(span);
             match content {
                 Content::Payload { from, to } => Flow::new(seed, from, to).fill(message, buffer),
-                _ => repeat(&self.elements(seed, message, content, span.len), buffer),
+                _ => {
+                    buffer.fill(Filling::Repeated(&self.elements(seed, message, content, span.len)))
+                }
             }
         }
     }
@@ -154,7 +177,7 @@ impl<'a> CollectiveModel<'a> {
     /// The number of blocks that were right, or the first wrong one with its sender.
     pub fn check(
         &self,
-        memory: &[u8],
+        memory: &mut Bytes,
         seed: u64,
         size: u64,
         message: u64,
@@ -162,7 +185,7 @@ impl<'a> CollectiveModel<'a> {
     ) -> Result<u64, (Option<Rank>, Damage)> {
         let expected = self.blocks(size, call).expected;
         for (span, content) in &expected {
-            let buffer = &memory[span.range()];
+            let buffer = &memory.part(*span);
             let (from, verdict) = match *content {
                 Content::Payload { from, to } => {
                     (Some(from), Flow::new(seed, from, to).check(message, buffer, span.len))

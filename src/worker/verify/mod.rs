@@ -13,6 +13,8 @@ use itertools::Itertools;
 use self::value::Value;
 use crate::model::element::Datatype;
 use crate::model::fault::{Damage, FaultKind};
+use crate::worker::memory::Bytes;
+use crate::worker::memory::filling::{AS_IS, Filling};
 
 const SHOWN_BYTES: usize = 16;
 
@@ -60,9 +62,7 @@ fn period(
 }
 
 fn repeat(period: &[u8], buffer: &mut [u8]) {
-    for piece in buffer.chunks_mut(period.len().max(1)) {
-        piece.copy_from_slice(&period[..piece.len()]);
-    }
+    Filling::Repeated(period).write(buffer, AS_IS);
 }
 
 fn inverted(bytes: &[u8]) -> Vec<u8> {
@@ -72,14 +72,17 @@ fn inverted(bytes: &[u8]) -> Vec<u8> {
 fn check_repeated(
     datatype: Datatype,
     period: &[u8],
-    buffer: &[u8],
+    buffer: &Bytes,
     kind: FaultKind,
 ) -> Result<(), Damage> {
-    let mut pieces = buffer.chunks(period.len().max(1));
-    if pieces.all(|piece| value::compare(datatype, &period[..piece.len()], piece, kind).is_ok()) {
-        return Ok(());
-    }
-    let mut expected = vec![0; buffer.len()];
-    repeat(period, &mut expected);
-    value::compare(datatype, &expected, buffer, kind)
+    // Other bytes may still be the same values: padding, or a zero's sign.
+    buffer.check(Filling::Repeated(period), |buffer| {
+        let is_right = |piece: &[u8]| value::compare(datatype, &period[..piece.len()], piece, kind);
+        if buffer.chunks(period.len().max(1)).all(|piece| is_right(piece).is_ok()) {
+            return Ok(());
+        }
+        let mut expected = vec![0; buffer.len()];
+        repeat(period, &mut expected);
+        value::compare(datatype, &expected, buffer, kind)
+    })
 }

@@ -3,14 +3,12 @@
 //! Word `i` of a message is `first + i * STEP`. `first` comes from the seed, the sender, the
 //! receiver and the message's number, so a stale, swapped, shifted or misdelivered one fails.
 
-use multiversion::multiversion;
-
 use super::damage;
 use crate::model::Member;
 use crate::model::fault::{Damage, FaultKind};
+use crate::worker::memory::Bytes;
+use crate::worker::memory::filling::{Filling, STEP};
 
-/// Odd, so that no two words of a message are equal.
-const STEP: u64 = 0x9e37_79b9_7f4a_7c15;
 const STEP_INVERSE: u64 = 0xf1de_83e1_9937_733d;
 /// The first byte counts messages, so that even 1 B messages differ. A prime period keeps that
 /// true for buffers that are reused every 2^n messages.
@@ -43,21 +41,26 @@ impl Flow {
         mix(self.key.wrapping_add(message)) << 8 | ((self.phase + message) % FIRST_BYTE_PERIOD)
     }
 
-    pub fn fill(self, message: u64, buffer: &mut [u8]) {
-        write(buffer, self.first_word(message), 0);
+    fn filling(self, message: u64) -> Filling<'static> {
+        Filling::Counting(self.first_word(message))
+    }
+
+    pub fn fill<'a>(self, message: u64, buffer: impl Into<Bytes<'a>>) {
+        buffer.into().fill(self.filling(message));
     }
 
     /// Makes every byte differ from the message's, so that a receive that writes nothing fails.
-    pub fn poison(self, message: u64, buffer: &mut [u8]) {
-        write(buffer, self.first_word(message), u64::MAX);
+    pub fn poison<'a>(self, message: u64, buffer: impl Into<Bytes<'a>>) {
+        buffer.into().poison(self.filling(message));
     }
 
     /// `length` is what the library says arrived.
-    pub fn check(self, message: u64, buffer: &[u8], length: usize) -> Result<(), Damage> {
-        if length == buffer.len() && holds(buffer, self.first_word(message)) {
-            return Ok(());
+    pub fn check(self, message: u64, buffer: &Bytes, length: usize) -> Result<(), Damage> {
+        let diagnose = |bytes: &[u8]| Err(self.diagnose(message, bytes, length));
+        match length == buffer.size() {
+            true => buffer.check(self.filling(message), diagnose),
+            false => buffer.read(diagnose),
         }
-        Err(self.diagnose(message, buffer, length))
     }
 
     /// `sent` says for each byte of a tile whether it travels. The others must still be poison.
@@ -111,28 +114,6 @@ impl Flow {
     }
 }
 
-// The instruction set is chosen at run time, since binaries move between nodes.
-#[multiversion(targets("x86_64+avx2"))]
-fn write(buffer: &mut [u8], mut word: u64, mask: u64) {
-    let (words, tail) = buffer.as_chunks_mut::<8>();
-    for bytes in words {
-        *bytes = (word ^ mask).to_le_bytes();
-        word = word.wrapping_add(STEP);
-    }
-    tail.iter_mut().zip((word ^ mask).to_le_bytes()).for_each(|(byte, value)| *byte = value);
-}
-
-#[multiversion(targets("x86_64+avx2"))]
-fn holds(buffer: &[u8], mut word: u64) -> bool {
-    let (words, tail) = buffer.as_chunks::<8>();
-    let mut differences = 0;
-    for bytes in words {
-        differences |= u64::from_le_bytes(*bytes) ^ word;
-        word = word.wrapping_add(STEP);
-    }
-    differences == 0 && tail.iter().zip(word.to_le_bytes()).all(|(byte, value)| *byte == value)
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -146,10 +127,14 @@ mod tests {
         buffer
     }
 
+    fn check(flow: Flow, message: u64, buffer: &[u8], length: usize) -> Result<(), Damage> {
+        flow.check(message, &Bytes::Host(&mut buffer.to_vec()), length)
+    }
+
     #[test]
     fn faults_are_told_apart() {
         let flow = Flow::new(7, 0, 1);
-        let kind = |buffer: &[u8], length| flow.check(100, buffer, length).unwrap_err().kind;
+        let kind = |buffer: &[u8], length| check(flow, 100, buffer, length).unwrap_err().kind;
         assert_eq!(kind(&filled(flow, 36, 64), 64), FaultKind::Stale { matches: 36 });
         assert_eq!(kind(&filled(flow, 101, 64), 64), FaultKind::Swapped { matches: 101 });
         assert_eq!(kind(&filled(flow, 100, 64), 63), FaultKind::Short { length: 63 });
@@ -169,9 +154,9 @@ mod tests {
         ) {
             let flow = Flow::new(seed, 0, 1);
             let mut buffer = filled(flow, message, len);
-            prop_assert_eq!(flow.check(message, &buffer, len), Ok(()));
+            prop_assert_eq!(check(flow, message, &buffer, len), Ok(()));
             buffer[at.index(len)] ^= 1u8 << bit;
-            let damage = flow.check(message, &buffer, len).unwrap_err();
+            let damage = check(flow, message, &buffer, len).unwrap_err();
             prop_assert_eq!((damage.offset, damage.wrong_bytes), (Some(at.index(len) as u64), Some(1)));
         }
 
@@ -180,14 +165,14 @@ mod tests {
             let flow = Flow::new(seed, 1, 0);
             let mut buffer = vec![0; len];
             flow.poison(5, &mut buffer);
-            let damage = flow.check(5, &buffer, len).unwrap_err();
+            let damage = check(flow, 5, &buffer, len).unwrap_err();
             prop_assert_eq!((damage.kind, damage.wrong_bytes), (FaultKind::Unwritten, Some(len as u64)));
         }
 
         #[test]
         fn a_stale_single_byte_is_found(seed: u64, age in prop_oneof![1..251u64, (0..20).prop_map(|n| 1u64 << n)]) {
             let flow = Flow::new(seed, 0, 1);
-            prop_assert!(flow.check(age + 9, &filled(flow, 9, 1), 1).is_err());
+            prop_assert!(check(flow, age + 9, &filled(flow, 9, 1), 1).is_err());
         }
     }
 }

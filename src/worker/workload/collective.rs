@@ -1,14 +1,16 @@
 //! A collective, timed call by call on every rank, with an untimed barrier between calls.
 
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::compute::{self, Compute};
+use super::compute::Compute;
+use super::handover::CallBuffers;
 use super::saboteur::Saboteur;
 use super::slots::{Regions, Slots};
 use super::textbook::Textbook;
-use super::{Batch, Checked, Finding, Tools, Workload};
+use super::{Batch, Checked, Finding, Quarters, Tools, Workload};
 use crate::model::case::{Barrier, Case};
 use crate::model::catalogue::Form;
 use crate::model::collective::{Collective, Root};
@@ -20,6 +22,7 @@ use crate::model::units::size_text;
 use crate::worker::arena::Span;
 use crate::worker::backend::Member;
 use crate::worker::backend::capabilities::{Call, Capabilities, CollectiveOp, Unsupported};
+use crate::worker::memory::Home;
 use crate::worker::verify::collective::CollectiveModel;
 
 /// How long the last rank stays out of a barrier that is being checked.
@@ -51,6 +54,9 @@ pub struct Collectives<'a, L> {
     job: &'a Job,
     me: Member,
     regions: Regions,
+    home: Rc<Home>,
+    /// If the buffers are staged or touched around each call.
+    handled: Option<CallBuffers>,
     which: Collective,
     op: Box<dyn CollectiveOp<L>>,
     /// The largest size of the library's own, and what takes its turn as `op` beyond that.
@@ -72,11 +78,13 @@ impl<'a, L: Capabilities + 'static> Collectives<'a, L> {
         link: &mut L,
         job: &'a Job,
         me: Member,
-        regions: Regions,
+        Quarters { regions, home, gpu }: Quarters,
         which: Collective,
     ) -> Result<Self> {
         let case = &job.case;
-        let textbook = |which| Box::new(Textbook::new(case, which, me)) as Box<dyn CollectiveOp<L>>;
+        let textbook = |which| {
+            Box::new(Textbook::new(case, which, me, home.clone())) as Box<dyn CollectiveOp<L>>
+        };
         let op = link.collective(case, which)?.unwrap_or_else(|| textbook(which));
         let between = match case.barrier {
             None => None,
@@ -90,7 +98,8 @@ impl<'a, L: Capabilities + 'static> Collectives<'a, L> {
                 Some(link.collective(&plain, Collective::Barrier)?.ok_or_else(missing)?)
             }
         };
-        let compute = (case.benchmark.form == Form::NonBlocking).then(Compute::calibrate);
+        let overlaps = case.benchmark.form == Form::NonBlocking;
+        let compute = overlaps.then(|| Compute::calibrate(case.computes_on(), gpu)).transpose()?;
         let (model, calls, zeroed) =
             (CollectiveModel::new(case, which, me), Calls::default(), Default::default());
         Ok(Collectives {
@@ -108,6 +117,8 @@ impl<'a, L: Capabilities + 'static> Collectives<'a, L> {
             turns: 0,
             zeroed,
             compute,
+            handled: None,
+            home,
         })
     }
 
@@ -133,11 +144,28 @@ impl<'a, L: Capabilities + 'static> Collectives<'a, L> {
         self.between.as_mut().map_or(Ok(()), |barrier| barrier.run(link, Call::default()))
     }
 
+    #[inline(always)]
+    fn start(&mut self, link: &mut L, call: Call) -> Result<()> {
+        if let Some(buffers) = &self.handled {
+            self.home.before_send([buffers.given(call)])?;
+        }
+        self.op.run(link, call)
+    }
+
+    /// Once the library is done with the call.
+    #[inline(always)]
+    fn take_back(&self, call: Call) -> Result<()> {
+        self.handled
+            .as_ref()
+            .map_or(Ok(()), |buffers| self.home.after_receive([buffers.received(call)]))
+    }
+
     fn run_blocking(&mut self, tools: &mut Tools<L>, iterations: u32) -> Result<()> {
         self.sync(tools.link)?;
         for call in self.calls.take(iterations as usize) {
             tools.watch.start();
-            self.op.run(tools.link, call)?;
+            self.start(tools.link, call)?;
+            self.take_back(call)?;
             linger(&mut tools.saboteur);
             tools.watch.stop();
             self.sync(tools.link)?;
@@ -151,21 +179,22 @@ impl<'a, L: Capabilities + 'static> Collectives<'a, L> {
         self.sync(link)?;
         for call in calls.by_ref().take(iterations as usize) {
             watch.start();
-            self.op.run(link, call)?;
+            self.start(link, call)?;
             self.op.wait(link)?;
+            self.take_back(call)?;
             watch.split(Phase::Pure);
             self.sync(link)?;
         }
         let tests = self.job.case.test_calls.unwrap_or(0);
         let pure = watch.phase_picoseconds(Phase::Pure) / u64::from(iterations);
-        let steps =
-            self.compute.as_ref().expect("calibrated").steps_for(pure) / u64::from(tests.max(1));
+        let work =
+            self.compute.as_ref().expect("calibrated").lasting(pure / u64::from(tests.max(1)));
         for call in calls.take(iterations as usize) {
             watch.start();
-            self.op.run(link, call)?;
+            self.start(link, call)?;
             watch.split(Phase::Post);
             for _ in 0..tests.max(1) {
-                compute::work(steps);
+                work.run()?;
                 watch.split(Phase::Compute);
                 if tests > 0 {
                     self.op.test(link)?;
@@ -173,6 +202,7 @@ impl<'a, L: Capabilities + 'static> Collectives<'a, L> {
                 }
             }
             self.op.wait(link)?;
+            self.take_back(call)?;
             linger(saboteur);
             watch.stop_with(Phase::Wait);
             self.sync(link)?;
@@ -262,7 +292,10 @@ impl<L: Capabilities + 'static> Workload<L> for Collectives<'_, L> {
         self.calls = Calls { outgoing, incoming, root, roots };
         self.turns += batch.messages() * case.calls_per_iteration() as usize;
 
-        let memory = tools.link.memory();
+        self.handled =
+            self.home.is_handled().then(|| CallBuffers::new(&self.model, batch.size, self.me));
+
+        let memory = &mut self.home.view(tools.link.memory());
         for (message, call) in numbers.clone().zip(self.calls) {
             self.model.fill(memory, batch.seed(self.job), batch.size, message, call);
             self.zeroed = Default::default();
@@ -270,7 +303,7 @@ impl<L: Capabilities + 'static> Workload<L> for Collectives<'_, L> {
         for (slots, zeroed) in [outgoing, incoming].iter().zip(&mut self.zeroed) {
             if numbers.is_empty() && self.which.reduces() && slots.whole().len > zeroed.len {
                 *zeroed = slots.whole();
-                memory[zeroed.range()].fill(0);
+                memory.part(*zeroed).zero();
             }
         }
         let cycle = if numbers.is_empty() { roots.unwrap_or(1) as usize } else { numbers.count() };
@@ -289,10 +322,10 @@ impl<L: Capabilities + 'static> Workload<L> for Collectives<'_, L> {
         if self.which == Collective::Barrier {
             return self.check_barrier(tools, batch.numbers());
         }
-        let (memory, mut checked) = (tools.link.memory(), 0);
+        let (memory, mut checked) = (&mut self.home.view(tools.link.memory()), 0);
         for (message, call) in self.numbers(batch).zip(self.calls) {
             if let Some(saboteur) = &mut tools.saboteur {
-                saboteur.on_receive(&mut memory[call.recv.range()]);
+                saboteur.on_receive(&mut memory.part(call.recv));
             }
             match self.model.check(memory, batch.seed(self.job), batch.size, message, call) {
                 Ok(blocks) => checked += blocks,
@@ -308,10 +341,10 @@ mod tests {
     use super::*;
     use crate::model::case::Backend;
     use crate::model::footprint::Extent;
-    use crate::worker::backend::Messaging;
     use crate::worker::backend::tcp::tests::on_members;
     use crate::worker::clock::{Calibration, Stopwatch};
     use crate::worker::group::Group;
+    use crate::worker::memory::Placement;
 
     struct NoBarrier;
 
@@ -339,10 +372,11 @@ mod tests {
         };
         let early_exits = std::sync::atomic::AtomicU32::new(0);
         on_members(2, |me, link| {
-            let regions = Regions::new(Extent::default());
-            link.reserve(regions.end).unwrap();
+            let (placement, regions) =
+                (Placement::of(&job.case, me), Regions::new(Extent::default()));
+            let quarters = Quarters::new(link, placement, regions, None).unwrap();
             let mut barrier =
-                Collectives::new(link, &job, me, regions, Collective::Barrier).unwrap();
+                Collectives::new(link, &job, me, quarters, Collective::Barrier).unwrap();
             let (group, watch) = (
                 Group::new(&[0, 1], me).unwrap(),
                 Stopwatch::new(Calibration::start().finish(), 0),

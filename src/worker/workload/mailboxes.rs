@@ -6,6 +6,7 @@ use crate::model::protocol::Job;
 use crate::model::traffic::Role;
 use crate::worker::backend::Member;
 use crate::worker::backend::capabilities::LOST;
+use crate::worker::memory::Bytes;
 use crate::worker::verify::payload::Flow;
 
 /// A checked batch takes its slots in the order iteration, peer, place in the window.
@@ -31,7 +32,7 @@ impl<'a> Mailboxes<'a> {
         Mailboxes { job, me, regions, turns: 0, mask, role, outgoing, incoming, lengths }
     }
 
-    pub fn prepare(&mut self, memory: &mut [u8], batch: &Batch) {
+    pub fn prepare(&mut self, mut memory: Bytes, batch: &Batch) {
         let slots = |first, peers: &[Member]| match batch.checked_from {
             Some(_) => Slots::new(first, batch.size, peers.len() * batch.messages()),
             None => {
@@ -48,21 +49,21 @@ impl<'a> Mailboxes<'a> {
         let (seed, mut outgoing, mut incoming) =
             (batch.seed(self.job), self.outgoing, self.incoming);
         for (from, message) in numbered(batch, &self.role.sources) {
-            Flow::new(seed, from, self.me).poison(message, &mut memory[incoming.take().range()]);
+            Flow::new(seed, from, self.me).poison(message, memory.part(incoming.take()));
         }
         for (to, message) in numbered(batch, &self.role.targets) {
-            Flow::new(seed, self.me, to).fill(message, &mut memory[outgoing.take().range()]);
+            Flow::new(seed, self.me, to).fill(message, memory.part(outgoing.take()));
         }
     }
 
-    pub fn check(&mut self, memory: &[u8], batch: &Batch) -> Checked {
+    pub fn check(&mut self, mut memory: Bytes, batch: &Batch) -> Checked {
         let (seed, mut incoming, mut checked) = (batch.seed(self.job), self.incoming, 0);
         for ((from, message), length) in numbered(batch, &self.role.sources).zip(&self.lengths) {
-            let (flow, buffer) = (Flow::new(seed, from, self.me), &memory[incoming.take().range()]);
+            let (flow, buffer) = (Flow::new(seed, from, self.me), &memory.part(incoming.take()));
             let verdict = match &self.mask {
                 _ if *length == LOST => continue,
-                Some(mask) if *length == buffer.len() => {
-                    flow.check_with_gaps(message, buffer, mask)
+                Some(mask) if *length == buffer.size() => {
+                    buffer.read(|bytes| flow.check_with_gaps(message, bytes, mask))
                 }
                 _ => flow.check(message, buffer, *length),
             };

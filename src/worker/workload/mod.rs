@@ -3,6 +3,8 @@
 mod children;
 mod collective;
 mod compute;
+mod copy;
+mod handover;
 mod mailboxes;
 mod one_sided;
 mod pack;
@@ -15,6 +17,7 @@ mod stream;
 mod textbook;
 mod two_sided;
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -26,6 +29,8 @@ use super::backend::Member;
 use super::backend::capabilities::{Capabilities, Unsupported};
 use super::clock::Stopwatch;
 use super::group::Group;
+use super::memory::cuda::Gpu;
+use super::memory::{Home, Placement};
 use crate::model::catalogue::Pattern;
 use crate::model::fault::Damage;
 use crate::model::protocol::Job;
@@ -99,23 +104,57 @@ pub trait Workload<L> {
     }
 }
 
+/// A member's buffers for a job, and its GPU if it has one.
+pub struct Quarters<'a> {
+    regions: Regions,
+    home: Rc<Home>,
+    gpu: Option<&'a Rc<Gpu>>,
+}
+
+impl<'a> Quarters<'a> {
+    fn new(
+        link: &mut impl Capabilities,
+        placement: Placement,
+        regions: Regions,
+        gpu: Option<&'a Rc<Gpu>>,
+    ) -> Result<Self> {
+        // The group's messages and the acknowledgements stay on the host.
+        link.reserve(if placement.is_direct() { regions.send } else { regions.end })?;
+        let mut home = Home::new(placement, gpu, regions.end)?;
+        home.pin(link.memory(), regions.send..regions.end)?;
+        link.attach(home.direct_block())?;
+        let regions = if placement.is_direct() { regions.on_gpu() } else { regions };
+        Ok(Quarters { regions, home: Rc::new(home), gpu })
+    }
+}
+
 /// Reserves the job's memory and builds its workload.
 pub fn for_job<'a, L: Capabilities + 'static>(
     link: &mut L,
     job: &'a Job,
     me: Member,
+    gpu: Option<&Rc<Gpu>>,
 ) -> Result<Box<dyn Workload<L> + 'a>> {
-    let regions = Regions::new(job.extent(me));
-    link.reserve(regions.end)?;
+    let extent = job.extent(me);
+    let placement = Placement::of(&job.case, job.seat(me));
+    let mut quarters = || Quarters::new(link, placement, Regions::new(extent), gpu);
     Ok(match job.case.benchmark.pattern {
-        Pattern::TwoSided(shape, _) => Box::new(two_sided::TwoSided::new(job, me, regions, shape)?),
+        Pattern::TwoSided(shape, _) => {
+            Box::new(two_sided::TwoSided::new(job, me, quarters()?, shape)?)
+        }
         Pattern::Collective(which) => {
-            Box::new(collective::Collectives::new(link, job, me, regions, which)?)
+            let quarters = quarters()?;
+            Box::new(collective::Collectives::new(link, job, me, quarters, which)?)
         }
         Pattern::OneSided(..) | Pattern::Atomic(_) => {
-            Box::new(one_sided::OneSided::new(link, job, me, regions)?)
+            let quarters = quarters()?;
+            Box::new(one_sided::OneSided::new(link, job, me, quarters)?)
         }
-        Pattern::Pack { external } => Box::new(pack::Pack::new(link, job, regions, external)?),
+        Pattern::Pack { external } => {
+            let regions = quarters()?.regions;
+            Box::new(pack::Pack::new(link, job, regions, external)?)
+        }
+        Pattern::Copy => Box::new(copy::Copies::new(job, extent, gpu)?),
         Pattern::Startup => bail!("the console measures startup itself"),
     })
 }

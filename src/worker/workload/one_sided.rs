@@ -1,20 +1,30 @@
 //! Windows of puts, gets or atomics. A lap is one epoch, or both turns of a ping-pong.
 
+use std::rc::Rc;
+
 use anyhow::Result;
 
+use super::handover::StagedEpochs;
 use super::remote_data::RemoteData;
 use super::slots::{ACK_IN, ACK_OUT, Regions, Slots};
-use super::{Batch, Checked, Tools, Workload};
+use super::{Batch, Checked, Quarters, Tools, Workload};
 use crate::model::case::RmaSync;
 use crate::model::catalogue::{Access, Pattern};
+use crate::model::footprint::PAGE;
 use crate::model::protocol::Job;
 use crate::worker::arena::Span;
-use crate::worker::backend::capabilities::{Capabilities, Epoch, Operation, Remote, Unsupported};
+use crate::worker::backend::capabilities::{
+    Capabilities, Epoch, Exposure, Operation, Remote, Unsupported,
+};
 use crate::worker::backend::{Member, Tag};
+use crate::worker::memory::{Home, Placement};
 
 pub struct OneSided<'a, L> {
     job: &'a Job,
     regions: Regions,
+    own: Rc<Home>,
+    /// It is dropped before the memory that it pins.
+    exposed: Home,
     remote: Box<dyn Remote<L>>,
     data: RemoteData<'a>,
     /// Those of every iteration if the batch is checked, else those of one.
@@ -22,11 +32,23 @@ pub struct OneSided<'a, L> {
 }
 
 impl<'a, L: Capabilities> OneSided<'a, L> {
-    pub fn new(link: &mut L, job: &'a Job, me: Member, regions: Regions) -> Result<Self> {
-        let remote = link.expose(&job.case, regions.exposed)?;
+    pub fn new(link: &mut L, job: &'a Job, me: Member, quarters: Quarters) -> Result<Self> {
+        let Quarters { regions, home: own, gpu } = quarters;
+        let (bytes, page) = (regions.exposed, PAGE as usize);
+        let placement = Placement::of(&job.case, me);
+        let mut exposed = Home::new(placement, gpu, bytes.next_multiple_of(page) + page)?;
+        let mut remote =
+            link.expose(&job.case, Exposure { bytes, on_gpu: exposed.direct_block() })?;
+        if placement.is_pinned() {
+            let mut pinned = Ok(());
+            remote.inspect(link, &mut |host, _| pinned = exposed.pin(host, 0..bytes))?;
+            pinned?;
+        }
         Ok(OneSided {
             job,
             regions,
+            own,
+            exposed,
             remote,
             data: RemoteData::new(job, me),
             operations: Vec::new(),
@@ -38,6 +60,13 @@ impl<'a, L: Capabilities> OneSided<'a, L> {
         let (target, origin) = (role.targets.first().copied(), role.sources.first().copied());
         let is_active = matches!(case.sync, Some(RmaSync::Fence | RmaSync::Pscw))
             || matches!(case.benchmark.pattern, Pattern::OneSided(_, Access::WriteData));
+        let staged = case.is_staged().then(|| StagedEpochs {
+            own: &self.own,
+            exposed: &self.exposed,
+            is_get: matches!(case.benchmark.pattern, Pattern::OneSided(_, Access::Get)),
+            is_active,
+        });
+        let is_active = is_active || staged.is_some();
         if target.is_none() && !is_active {
             return Ok(());
         }
@@ -67,11 +96,12 @@ impl<'a, L: Capabilities> OneSided<'a, L> {
                 link.post_recv(partner, Tag::Ack, ACK_IN)?;
             }
             for epoch in &epochs {
-                self.remote.epoch(
-                    link,
-                    *epoch,
-                    if epoch.target.is_some() { operations } else { &[] },
-                )?;
+                let issued = if epoch.target.is_some() { operations } else { &[] };
+                let mut run = |link: &mut L| self.remote.epoch(link, *epoch, issued);
+                match &staged {
+                    Some(staged) => staged.around(*link, *epoch, operations, run)?,
+                    None => run(link)?,
+                }
             }
             if let Some(partner) = partner {
                 link.post_send(partner, Tag::Ack, ACK_OUT)?;
@@ -116,7 +146,7 @@ impl<L: Capabilities> Workload<L> for OneSided<'_, L> {
         let (data, operations) = (&mut self.data, &self.operations);
         if data.needs_filling(batch) {
             self.remote.inspect(tools.link, &mut |exposed, own| {
-                data.fill(batch, operations, exposed, own)
+                data.fill(batch, operations, self.exposed.view(exposed), self.own.view(own))
             })?;
         }
         Ok(())
@@ -138,6 +168,7 @@ impl<L: Capabilities> Workload<L> for OneSided<'_, L> {
         let (Tools { link, saboteur, group, .. }, mut checked) = (tools, Ok(0));
         let (data, operations) = (&mut self.data, &self.operations);
         self.remote.inspect(link, &mut |exposed, own| {
+            let (exposed, own) = (self.exposed.view(exposed), self.own.view(own));
             checked = data.check(batch, operations, exposed, own, saboteur.as_deref_mut());
         })?;
         let repeated = data.find_repeated_fetch(group, *link, batch)?;
@@ -145,6 +176,7 @@ impl<L: Capabilities> Workload<L> for OneSided<'_, L> {
     }
 
     fn finish(self: Box<Self>, link: &mut L) -> Result<()> {
+        drop(self.exposed);
         self.remote.close(link)
     }
 }

@@ -79,8 +79,8 @@ impl<L: Capabilities> Workload<L> for Pack<'_, L> {
                 .memory()
                 .get_disjoint_mut(slots.each_mut().map(|slots| slots.take().range()))?;
             if let Some(saboteur) = &mut tools.saboteur {
-                saboteur.on_receive(packed);
-                saboteur.on_receive(again);
+                saboteur.on_receive(&mut packed.into());
+                saboteur.on_receive(&mut again.into());
             }
             let sizes = Sizes { stated: self.stated_size, written, read };
             if let Err(damage) =

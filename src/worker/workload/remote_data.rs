@@ -11,6 +11,7 @@ use crate::model::traffic::Role;
 use crate::worker::backend::capabilities::Operation;
 use crate::worker::backend::{Member, Messaging};
 use crate::worker::group::Group;
+use crate::worker::memory::Bytes;
 use crate::worker::verify::atomic::{Atomics, Part};
 use crate::worker::verify::counter::{Counter, Tickets};
 use crate::worker::verify::payload::Flow;
@@ -22,11 +23,6 @@ pub struct RemoteData<'a> {
     /// The size and window for which the timed atomics' buffers hold zeros, which cannot overflow.
     zeroed_for: Option<(u64, u32)>,
     tickets: Tickets,
-}
-
-/// The bytes at the target.
-fn remote(operation: &Operation) -> std::ops::Range<usize> {
-    operation.offset..operation.offset + operation.local.len
 }
 
 impl<'a> RemoteData<'a> {
@@ -69,8 +65,8 @@ impl<'a> RemoteData<'a> {
         &mut self,
         batch: &Batch,
         operations: &[Operation],
-        exposed: &mut [u8],
-        own: &mut [u8],
+        mut exposed: Bytes,
+        mut own: Bytes,
     ) {
         let (target, origin) =
             (self.role.targets.first().copied(), self.role.sources.first().copied());
@@ -78,22 +74,24 @@ impl<'a> RemoteData<'a> {
         for (nth, operation) in (0..).zip(operations) {
             let message = batch.checked_from.map(|first| first + nth);
             if let Some(origin) = origin {
-                self.fill_target(batch, message, origin, &mut exposed[remote(operation)]);
+                self.fill_target(batch, message, origin, exposed.part(operation.remote()));
             }
             if let Some(target) = target {
-                self.fill_origin(batch, message, target, operation, own);
+                self.fill_origin(batch, message, target, operation, &mut own);
             }
         }
     }
 
-    fn fill_target(&self, batch: &Batch, message: Option<u64>, origin: Member, bytes: &mut [u8]) {
-        let (Some(message), seed) = (message, batch.seed(self.job)) else { return bytes.fill(0) };
+    fn fill_target(&self, batch: &Batch, message: Option<u64>, origin: Member, mut bytes: Bytes) {
+        let (Some(message), seed) = (message, batch.seed(self.job)) else { return bytes.zero() };
         match self.pattern() {
             Pattern::OneSided(_, Access::Get) => {
                 Flow::new(seed, self.me, origin).fill(message, bytes)
             }
             Pattern::OneSided(..) => Flow::new(seed, origin, self.me).poison(message, bytes),
-            _ if self.job.case.is_contended() => self.counter(batch).fill_start(bytes),
+            _ if self.job.case.is_contended() => {
+                bytes.edit(|bytes| self.counter(batch).fill_start(bytes))
+            }
             _ => self.atomics(batch, origin).fill(Part::Target, message, bytes),
         }
     }
@@ -104,28 +102,28 @@ impl<'a> RemoteData<'a> {
         message: Option<u64>,
         target: Member,
         operation: &Operation,
-        own: &mut [u8],
+        own: &mut Bytes,
     ) {
         let Operation { local, compare, fetched, .. } = operation;
         let (Some(message), seed) = (message, batch.seed(self.job)) else {
-            return [local, compare].iter().for_each(|span| own[span.range()].fill(0));
+            return [local, compare].iter().for_each(|span| own.part(**span).zero());
         };
         match self.pattern() {
             Pattern::OneSided(_, Access::Get) => {
-                Flow::new(seed, target, self.me).poison(message, &mut own[local.range()])
+                Flow::new(seed, target, self.me).poison(message, own.part(*local))
             }
             Pattern::OneSided(..) => {
-                Flow::new(seed, self.me, target).fill(message, &mut own[local.range()])
+                Flow::new(seed, self.me, target).fill(message, own.part(*local))
             }
             _ if self.job.case.is_contended() => {
-                self.counter(batch).fill_step(&mut own[local.range()]);
-                own[fetched.range()].fill(0xff);
+                own.part(*local).edit(|bytes| self.counter(batch).fill_step(bytes));
+                own.part(*fetched).edit(|bytes| bytes.fill(0xff));
             }
             _ => {
                 let parts =
                     [(Part::Operand, local), (Part::Compare, compare), (Part::Unfetched, fetched)];
                 for (part, span) in parts {
-                    self.atomics(batch, self.me).fill(part, message, &mut own[span.range()]);
+                    self.atomics(batch, self.me).fill(part, message, own.part(*span));
                 }
             }
         }
@@ -135,8 +133,8 @@ impl<'a> RemoteData<'a> {
         &mut self,
         batch: &Batch,
         operations: &[Operation],
-        exposed: &mut [u8],
-        own: &mut [u8],
+        mut exposed: Bytes,
+        mut own: Bytes,
         mut saboteur: Option<&mut Saboteur>,
     ) -> Checked {
         let (seed, me, contended) = (batch.seed(self.job), self.me, self.job.case.is_contended());
@@ -144,11 +142,11 @@ impl<'a> RemoteData<'a> {
         let mut judge =
             |from,
              message,
-             bytes: &mut [u8],
-             check: &mut dyn FnMut(&[u8]) -> Result<(), Damage>| {
-                saboteur.iter_mut().for_each(|saboteur| saboteur.on_receive(bytes));
+             mut bytes: Bytes,
+             check: &mut dyn FnMut(&Bytes) -> Result<(), Damage>| {
+                saboteur.iter_mut().for_each(|saboteur| saboteur.on_receive(&mut bytes));
                 checked += 1;
-                check(bytes).map_err(|damage| Finding {
+                check(&bytes).map_err(|damage| Finding {
                     from: Some(from).filter(|_| !contended),
                     message,
                     damage,
@@ -156,36 +154,38 @@ impl<'a> RemoteData<'a> {
             };
         for (message, operation) in batch.numbers().zip(operations) {
             if let Some(&origin) = self.role.sources.first() {
-                let mut judge = |check: &mut dyn FnMut(&[u8]) -> _| {
-                    judge(origin, message, &mut exposed[remote(operation)], check)
+                let mut judge = |check: &mut dyn FnMut(&Bytes) -> _| {
+                    judge(origin, message, exposed.part(operation.remote()), check)
                 };
                 match self.pattern() {
                     Pattern::OneSided(_, Access::Get) => {}
                     Pattern::OneSided(..) => judge(&mut |got| {
-                        Flow::new(seed, origin, me).check(message, got, got.len())
+                        Flow::new(seed, origin, me).check(message, got, got.size())
                     })?,
                     _ if contended && message > batch.numbers().start => {}
-                    _ if contended => judge(&mut |got| self.counter(batch).check_end(got))?,
+                    _ if contended => {
+                        judge(&mut |got| got.read(|got| self.counter(batch).check_end(got)))?
+                    }
                     _ => judge(&mut |got| {
                         self.atomics(batch, origin).check(Part::Result, message, got)
                     })?,
                 }
             }
             if let Some(&target) = self.role.targets.first() {
-                let (local, fetched) = (operation.local.range(), operation.fetched.range());
+                let Operation { local, fetched, .. } = *operation;
                 match self.pattern() {
                     Pattern::OneSided(_, Access::Get) => {
-                        judge(target, message, &mut own[local], &mut |got| {
-                            Flow::new(seed, target, me).check(message, got, got.len())
+                        judge(target, message, own.part(local), &mut |got| {
+                            Flow::new(seed, target, me).check(message, got, got.size())
                         })?;
                     }
                     Pattern::OneSided(..) | Pattern::Atomic(AtomicKind::Update) => {}
                     _ if contended => {
-                        judge(target, message, &mut own[fetched], &mut |got| {
-                            self.counter(batch).take(got, &mut tickets)
+                        judge(target, message, own.part(fetched), &mut |got| {
+                            got.read(|got| self.counter(batch).take(got, &mut tickets))
                         })?;
                     }
-                    _ => judge(target, message, &mut own[fetched], &mut |got| {
+                    _ => judge(target, message, own.part(fetched), &mut |got| {
                         self.atomics(batch, me).check(Part::Target, message, got)
                     })?,
                 }

@@ -32,6 +32,13 @@ impl Regions {
             exposed: extent.exposed as usize,
         }
     }
+
+    /// The same regions in the link's GPU block.
+    pub fn on_gpu(self) -> Regions {
+        let [send, second, recv, end] =
+            [self.send, self.second, self.recv, self.end].map(|offset| Span::ON_GPU + offset);
+        Regions { send, second, recv, end, ..self }
+    }
 }
 
 /// Buffers that are used in turn. With one, every message reuses it.

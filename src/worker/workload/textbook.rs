@@ -1,6 +1,8 @@
 //! Five collectives over plain messages, each by one well-known algorithm. Held against MPI's,
 //! they separate the wire from the library's tuning.
 
+use std::rc::Rc;
+
 use anyhow::Result;
 
 use crate::model::case::Case;
@@ -9,6 +11,7 @@ use crate::model::element::{Datatype, Op};
 use crate::worker::arena::Span;
 use crate::worker::backend::capabilities::{Call, CollectiveOp};
 use crate::worker::backend::{Member, Messaging, Tag};
+use crate::worker::memory::Home;
 
 pub struct Textbook {
     which: Collective,
@@ -16,6 +19,7 @@ pub struct Textbook {
     ranks: u32,
     arithmetic: Option<(Datatype, Op)>,
     size: usize,
+    home: Rc<Home>,
 }
 
 fn exchange(
@@ -29,8 +33,9 @@ fn exchange(
 }
 
 impl Textbook {
-    pub fn new(case: &Case, which: Collective, me: Member) -> Textbook {
-        Textbook { which, me, ranks: case.ranks, arithmetic: case.datatype.zip(case.op), size: 0 }
+    pub fn new(case: &Case, which: Collective, me: Member, home: Rc<Home>) -> Textbook {
+        let arithmetic = case.datatype.zip(case.op);
+        Textbook { which, me, ranks: case.ranks, arithmetic, size: 0, home }
     }
 
     /// The members at this distance ahead and behind, in a ring.
@@ -77,27 +82,46 @@ impl Textbook {
             link.send(self.me - power, Tag::Data, call.send)?;
             return link.recv(self.me - power, Tag::Data, total);
         }
-        link.memory().copy_within(call.send.range(), total.offset);
+        self.copy(link, call.send, total)?;
         let extra = Some(self.me + power).filter(|extra| *extra < self.ranks);
         if let Some(extra) = extra {
             link.recv(extra, Tag::Data, incoming)?;
-            self.combine(&mut link.memory()[call.recv.range()]);
+            self.combine(link, total, incoming)?;
         }
         for partner in self.powers_of_two(power).map(|bit| self.me ^ bit) {
             exchange(link, (partner, total), (partner, incoming))?;
-            self.combine(&mut link.memory()[call.recv.range()]);
+            self.combine(link, total, incoming)?;
         }
         extra.map_or(Ok(()), |extra| link.send(extra, Tag::Data, total))
     }
 
-    fn combine(&self, halves: &mut [u8]) {
+    fn copy(&self, link: &mut impl Messaging, from: Span, to: Span) -> Result<()> {
+        let Some(all) = self.home.direct_bytes() else {
+            link.memory().copy_within(from.range(), to.offset);
+            return Ok(());
+        };
+        all.part(to.within_block()).queue_copy_from(all.part(from.within_block()).address());
+        all.gpu().wait()
+    }
+
+    fn combine(&self, link: &mut impl Messaging, total: Span, incoming: Span) -> Result<()> {
         let (datatype, op) = self.arithmetic.expect("a reduction has both");
-        let (total, incoming) = halves.split_at_mut(self.size);
-        reduce(datatype, op, total, incoming);
+        let Some(all) = self.home.direct_bytes() else {
+            let [total, incoming] =
+                link.memory().get_disjoint_mut([total.range(), incoming.range()])?;
+            reduce(datatype, op, total, incoming);
+            return Ok(());
+        };
+        all.part(total.within_block()).queue_combine(
+            all.part(incoming.within_block()),
+            datatype,
+            op,
+        );
+        all.gpu().wait()
     }
 
     fn allgather(&self, link: &mut impl Messaging, call: Call) -> Result<()> {
-        link.memory().copy_within(call.send.range(), self.block(call.recv, self.me).offset);
+        self.copy(link, call.send, self.block(call.recv, self.me))?;
         let (next, previous) = self.around(1);
         (1..self.ranks).try_for_each(|step| {
             let [have, get] = [step - 1, step].map(|age| self.block(call.recv, self.around(age).1));
@@ -106,10 +130,7 @@ impl Textbook {
     }
 
     fn alltoall(&self, link: &mut impl Messaging, call: Call) -> Result<()> {
-        link.memory().copy_within(
-            self.block(call.send, self.me).range(),
-            self.block(call.recv, self.me).offset,
-        );
+        self.copy(link, self.block(call.send, self.me), self.block(call.recv, self.me))?;
         (1..self.ranks).try_for_each(|distance| {
             let (to, from) = self.around(distance);
             exchange(link, (to, self.block(call.send, to)), (from, self.block(call.recv, from)))

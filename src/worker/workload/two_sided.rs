@@ -1,22 +1,26 @@
-//! Runs the ping-pong or the stream loop on the link, with persistent requests or injected faults
-//! in between where the case asks for them.
+//! Runs the ping-pong or the stream loop on the link, with persistent requests, staging or injected
+//! faults in between where the case asks for them.
+
+use std::rc::Rc;
 
 use anyhow::Result;
 
 use super::children::Children;
+use super::handover::Handled;
 use super::mailboxes::Mailboxes;
 use super::persistent::Replay;
-use super::saboteur::{Faulty, Saboteur};
-use super::slots::Regions;
-use super::{Batch, Checked, Tools, Workload, pingpong, stream};
+use super::saboteur::Saboteur;
+use super::{Batch, Checked, Quarters, Tools, Workload, pingpong, stream};
 use crate::model::catalogue::{Form, Shape};
 use crate::model::protocol::Job;
 use crate::worker::backend::capabilities::Capabilities;
 use crate::worker::backend::{Member, Messaging};
 use crate::worker::clock::Stopwatch;
+use crate::worker::memory::Home;
 
 pub struct TwoSided<'a> {
     mailboxes: Mailboxes<'a>,
+    home: Rc<Home>,
     shape: Shape,
     /// With persistent requests, how many the batch has.
     requests: Option<usize>,
@@ -24,11 +28,12 @@ pub struct TwoSided<'a> {
 }
 
 impl<'a> TwoSided<'a> {
-    pub fn new(job: &'a Job, me: Member, regions: Regions, shape: Shape) -> Result<Self> {
+    pub fn new(job: &'a Job, me: Member, quarters: Quarters, shape: Shape) -> Result<Self> {
         let is_main_thread = me.is_multiple_of(job.case.threads_per_rank());
         let _children = Children::fork(job.case.children.filter(|_| is_main_thread).unwrap_or(0))?;
         let requests = (job.case.benchmark.form == Form::Persistent).then_some(0);
-        Ok(TwoSided { mailboxes: Mailboxes::new(job, me, regions), shape, requests, _children })
+        let mailboxes = Mailboxes::new(job, me, quarters.regions);
+        Ok(TwoSided { mailboxes, home: quarters.home, shape, requests, _children })
     }
 
     fn run_with(
@@ -38,10 +43,11 @@ impl<'a> TwoSided<'a> {
         batch: &Batch,
         watch: &mut Stopwatch,
     ) -> Result<()> {
-        match saboteur {
-            Some(saboteur) => self.run_on(&mut Faulty(link, saboteur), batch, watch),
-            None => self.run_on(link, batch, watch),
+        if saboteur.is_none() && !self.home.is_handled() {
+            return self.run_on(link, batch, watch);
         }
+        let (home, receives) = (self.home.clone(), self.mailboxes.job.case.most_posted());
+        self.run_on(&mut Handled::new(link, &home, saboteur, receives as usize), batch, watch)
     }
 
     fn run_on(
@@ -66,7 +72,7 @@ impl<'a> TwoSided<'a> {
 impl<L: Capabilities> Workload<L> for TwoSided<'_> {
     fn prepare(&mut self, tools: &mut Tools<L>, batch: &Batch) -> Result<()> {
         tools.link.set_layout(self.mailboxes.job.case.layout.as_ref(), batch.size as usize)?;
-        self.mailboxes.prepare(tools.link.memory(), batch);
+        self.mailboxes.prepare(self.home.view(tools.link.memory()), batch);
         if self.requests.is_some() {
             // Timed iterations all use the same buffers, and so the same requests.
             let iterations = if batch.checked_from.is_some() { batch.iterations } else { 1 };
@@ -80,7 +86,7 @@ impl<L: Capabilities> Workload<L> for TwoSided<'_> {
             )?;
             self.requests = Some(recorder.requests());
             // The dry run has passed the saboteur too.
-            self.mailboxes.prepare(tools.link.memory(), batch);
+            self.mailboxes.prepare(self.home.view(tools.link.memory()), batch);
         }
         Ok(())
     }
@@ -99,7 +105,7 @@ impl<L: Capabilities> Workload<L> for TwoSided<'_> {
     }
 
     fn check(&mut self, tools: &mut Tools<L>, batch: &Batch) -> Result<Checked> {
-        Ok(self.mailboxes.check(tools.link.memory(), batch))
+        Ok(self.mailboxes.check(self.home.view(tools.link.memory()), batch))
     }
 
     fn finish(self: Box<Self>, link: &mut L) -> Result<()> {

@@ -6,6 +6,8 @@ use crate::model::fabric_options::{Completion, CqFormat, EndpointType};
 
 pub const ANY_ADDRESS: sys::fi_addr_t = !0;
 pub const FI_FENCE: u64 = 1 << 21;
+pub const FI_HMEM_DEVICE_ONLY: u64 = 1 << 46;
+pub const FI_HMEM: u64 = 1 << 47;
 pub const FI_DIRECTED_RECV: u64 = 1 << 59;
 pub const FI_ORDER_RMA_WAW: u64 = 1 << 35;
 pub const FI_ORDER_ATOMIC_WAW: u64 = 1 << 39;

@@ -6,14 +6,17 @@ use std::ptr::null_mut;
 
 use anyhow::Result;
 
+use super::codes::FI_HMEM_DEVICE_ONLY;
 use super::info::Info;
 use super::library::Library;
 use super::object::{Object, call};
 use super::sys::{
     self, fid_av, fid_cntr, fid_cq, fid_domain, fid_ep, fid_eq, fid_fabric, fid_mr, fid_pep,
 };
+use crate::model::case::MemoryKind;
 use crate::worker::arena::Arena;
 use crate::worker::backend::capabilities::unsupported;
+use crate::worker::memory::cuda::Block;
 
 fn wait_object(blocks: bool) -> sys::fi_wait_obj {
     if blocks { sys::FI_WAIT_UNSPEC } else { sys::FI_WAIT_NONE }
@@ -170,6 +173,35 @@ impl Domain {
                 "fi_mr_reg",
                 |out| call!(domain, mr => reg(fid, start, len, access, 0, key, 0, out, null_mut())),
             )
+        }
+    }
+
+    /// # Safety
+    /// The region is dropped before the block.
+    pub unsafe fn register_on_gpu(&mut self, block: &Block, access: u64) -> Result<Object<fid_mr>> {
+        /// Later libraries have more fields, and some providers read them at any API version.
+        #[repr(C)]
+        struct Padded(sys::fi_mr_attr, [u64; 8]);
+
+        self.last_key += 1;
+        let is_device_only = block.kind() == MemoryKind::Cuda;
+        if is_device_only {
+            // Providers take a `cudaMemcpy` that has returned for one that is over.
+            block.make_copies_synchronous()?;
+        }
+        let bytes = sys::iovec { iov_base: block.as_ptr().cast(), iov_len: block.size() };
+        let mut attr = Padded(sys::fi_mr_attr::default(), [0; 8]);
+        (attr.0.mr_iov, attr.0.iov_count, attr.0.access) = (&bytes, 1, access);
+        (attr.0.requested_key, attr.0.iface) = (self.last_key, sys::FI_HMEM_CUDA);
+        attr.0.device.cuda = block.ordinal() as c_int;
+        // Without this flag, `shm` does not use CUDA IPC.
+        let flags = if is_device_only { FI_HMEM_DEVICE_ONLY } else { 0 };
+        let (domain, fid, attr) =
+            (self.domain.as_ptr(), self.domain.fid(), (&raw const attr).cast());
+        // SAFETY: the domain is open, and the caller keeps the block allocated.
+        unsafe {
+            let register = |out| call!(domain, mr => regattr(fid, attr, flags, out));
+            Object::open(self.library(), "fi_mr_regattr", register)
         }
     }
 }

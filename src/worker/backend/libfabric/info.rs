@@ -7,7 +7,9 @@ use std::ptr::{self, NonNull};
 
 use anyhow::{Context, Result};
 
-use super::codes::{self, FI_DIRECTED_RECV, FI_FENCE, FI_ORDER_ATOMIC_WAW, FI_ORDER_RMA_WAW};
+use super::codes::{
+    self, FI_DIRECTED_RECV, FI_FENCE, FI_HMEM, FI_ORDER_ATOMIC_WAW, FI_ORDER_RMA_WAW,
+};
 use super::library::Library;
 use super::request::{Query, WriteOrder};
 use super::sys::{self, fi_info};
@@ -88,7 +90,8 @@ fn capabilities(query: &Query) -> u64 {
     };
     let directed = if query.directed { FI_DIRECTED_RECV } else { 0 };
     let fence = if query.write_order == WriteOrder::Fenced { FI_FENCE } else { 0 };
-    u64::from(messages | more) | directed | fence
+    let hmem = if query.hmem { FI_HMEM } else { 0 };
+    u64::from(messages | more) | directed | fence | hmem
 }
 
 fn ordering(query: &Query) -> u64 {
@@ -134,9 +137,11 @@ impl Info {
     fn is_usable(&self) -> bool {
         // SAFETY: every `fi_info` from the library has these attributes, and `self` owns them.
         let (tx, rx) = unsafe { (&*self.raw.as_ref().tx_attr, &*self.raw.as_ref().rx_attr) };
-        let (terms, query) = (self.terms(), &self.query);
+        // SAFETY: as above.
+        let (terms, query, caps) = (self.terms(), &self.query, unsafe { self.raw.as_ref().caps });
         (!query.prefix || terms.prefix > 0 && tx.iov_limit.min(rx.iov_limit) >= 2)
             && (!query.cq_data || terms.cq_data_bytes > 0)
+            && (!query.hmem || caps & FI_HMEM != 0)
             && query.inject_size <= terms.inject_size
             // A region can be bound to only one of the connections.
             && !(terms.binds_regions && query.endpoint == EndpointType::Msg)
@@ -170,7 +175,8 @@ impl Info {
                 // A set of addresses is given as a range.
                 (*hints.domain_attr).av_type = sys::FI_AV_TABLE;
             }
-            (*hints.domain_attr).mr_mode = MR_MODES as c_int;
+            let hmem = if query.hmem { sys::FI_MR_HMEM } else { 0 };
+            (*hints.domain_attr).mr_mode = (MR_MODES | hmem) as c_int;
             if let Some(name) = provider {
                 (*hints.fabric_attr).prov_name = libc::strdup(name.as_ptr());
             }

@@ -1,5 +1,7 @@
 //! Two-sided messages: tags, the choice of inject or send, retries and waits.
 
+use std::sync::Arc;
+
 use anyhow::{Result, ensure};
 
 use super::collective;
@@ -9,8 +11,11 @@ use super::window::Window;
 use crate::model::case::Case;
 use crate::model::collective::Collective;
 use crate::worker::arena::Span;
-use crate::worker::backend::capabilities::{BatchNotes, Capabilities, CollectiveOp, Remote};
+use crate::worker::backend::capabilities::{
+    BatchNotes, Capabilities, CollectiveOp, Exposure, Remote,
+};
 use crate::worker::backend::{Member, Messaging, Tag, Wiring};
+use crate::worker::memory::cuda::Block;
 
 const KIND_BITS: u32 = 2;
 /// A blocking wait looks up this often, in case the provider has missed a wake-up.
@@ -109,6 +114,10 @@ impl Capabilities for Link {
         self.datagrams.iter_mut().try_for_each(|datagrams| datagrams.reliable.meet(peer))
     }
 
+    fn attach(&mut self, block: Option<Arc<Block>>) -> Result<()> {
+        self.endpoint.attach(block)
+    }
+
     fn collective(
         &mut self,
         case: &Case,
@@ -117,8 +126,8 @@ impl Capabilities for Link {
         collective::find(self, case, which)
     }
 
-    fn expose(&mut self, case: &Case, bytes: usize) -> Result<Box<dyn Remote<Self>>> {
-        Ok(Box::new(Window::new(self, case, bytes)?))
+    fn expose(&mut self, case: &Case, exposed: Exposure) -> Result<Box<dyn Remote<Self>>> {
+        Ok(Box::new(Window::new(self, case, exposed)?))
     }
 
     fn begin_batch(&mut self, audit: bool) {

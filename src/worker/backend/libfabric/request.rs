@@ -10,6 +10,8 @@ pub struct Request {
     pub provider: Option<String>,
     pub options: FabricOptions,
     pub needs: Needs,
+    /// The provider is to be handed GPU memory.
+    pub hmem: bool,
 }
 
 /// What makes a last write prove that the writes before it have arrived.
@@ -34,6 +36,7 @@ pub struct Query {
     pub inject_size: usize,
     pub completion: Option<Completion>,
     pub write_order: WriteOrder,
+    pub hmem: bool,
 }
 
 fn set_or<T: Copy>(key: Option<T>, best_first: &[T]) -> Vec<T> {
@@ -44,7 +47,7 @@ impl Request {
     /// Messages, with every key left open.
     pub fn plain(provider: Option<&str>) -> Request {
         let (provider, options) = (provider.map(String::from), FabricOptions::default());
-        Request { provider, options, needs: Needs::Messages }
+        Request { provider, options, needs: Needs::Messages, hmem: false }
     }
 
     /// Best first.
@@ -75,6 +78,10 @@ impl Request {
         .filter(|(endpoint, needs, ..)| {
             *endpoint != EndpointType::Dgram || *needs == Needs::Messages
         })
+        // Datagrams and prefixes pass through buffers that the host fills.
+        .filter(|(endpoint, _, _, prefix, _)| {
+            !(self.hmem && (*prefix || *endpoint == EndpointType::Dgram))
+        })
         .map(|(endpoint, needs, tagged, prefix, write_order)| Query {
             endpoint,
             needs,
@@ -85,6 +92,7 @@ impl Request {
             inject_size: options.inject_size.unwrap_or(0) as usize,
             completion: options.completion,
             write_order,
+            hmem: self.hmem,
         })
         .collect()
     }
@@ -102,6 +110,7 @@ impl Request {
             Needs::Atomics => "atomics",
         };
         let keys = [
+            self.hmem.then(|| " in GPU memory (FI_HMEM)".into()),
             options.tagged.map(|value| format!(", tagged {value}")),
             options.inject_size.map(|value| format!(", inject_size {value}")),
             options.prefix.map(|value| format!(", prefix {value}")),

@@ -9,7 +9,9 @@ use crate::model::case::Case;
 use crate::model::catalogue::{Access, AtomicKind, Pattern};
 use crate::model::fabric_options::Completion;
 use crate::worker::arena::Span;
-use crate::worker::backend::capabilities::{Epoch, Operation, Remote, Unsupported, unsupported};
+use crate::worker::backend::capabilities::{
+    Epoch, Exposure, Operation, Remote, Unsupported, unsupported,
+};
 use crate::worker::backend::{Member, Messaging, Tag};
 use crate::worker::group::Group;
 
@@ -35,7 +37,7 @@ pub struct Window {
 }
 
 impl Window {
-    pub fn new(link: &mut Link, case: &Case, bytes: usize) -> Result<Window> {
+    pub fn new(link: &mut Link, case: &Case, exposed: Exposure) -> Result<Window> {
         let (action, most_elements) = action(link, case)?;
         let level = case.fabric.completion;
         let may_inject = level == Some(Completion::Local);
@@ -55,7 +57,7 @@ impl Window {
             }
         }
 
-        let own = (bytes > 0).then(|| link.endpoint.expose(bytes)).transpose()?;
+        let own = (exposed.bytes > 0).then(|| link.endpoint.expose(exposed)).transpose()?;
         let mut doors = Vec::from_iter(own.map(|door| (link.me, door)));
         let group = Group::new(&case.group(), link.me).expect("only its members expose");
         group.all_reduce(link, &mut doors, Vec::extend)?;

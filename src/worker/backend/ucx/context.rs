@@ -58,6 +58,15 @@ impl Context {
         })
     }
 
+    /// A bit for each `ucs_memory_type` that its transports can move.
+    pub fn memory_types(&self) -> Result<u64> {
+        let field_mask = UCP_ATTR_FIELD_MEMORY_TYPES.into();
+        let mut attr = ucp_context_attr_t { field_mask, ..Default::default() };
+        // SAFETY: the context is open.
+        let status = unsafe { self.library.ucp_context_query(self.handle, &mut attr) };
+        self.library.check("ucp_context_query", status).map(|()| attr.memory_types)
+    }
+
     /// Each transport on each device, as `tcp/eth0`.
     pub fn resources(&self) -> Result<Vec<String>> {
         // SAFETY: the context and the stream are open.

@@ -2,18 +2,21 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_void;
+use std::sync::Arc;
 
 use anyhow::Result;
 
 use super::active::ActiveMessages;
+use super::memory::check_support;
 use super::sys::*;
 use super::window::Window;
 use super::worker::{Act, Worker};
 use crate::model::case::Case;
 use crate::model::protocol::Setup;
 use crate::worker::arena::{Arena, Span};
-use crate::worker::backend::capabilities::{Capabilities, Remote};
+use crate::worker::backend::capabilities::{Capabilities, Exposure, Remote};
 use crate::worker::backend::{Member, Messaging, Tag, Wiring};
+use crate::worker::memory::cuda::Block;
 
 const RECV: &str = "ucp_tag_recv_nbx";
 
@@ -123,8 +126,15 @@ unsafe fn finish_recv(worker: &Worker, &Receive { request, from, .. }: &Receive)
 }
 
 impl Capabilities for Link {
-    fn expose(&mut self, case: &Case, bytes: usize) -> Result<Box<dyn Remote<Self>>> {
-        Ok(Box::new(Window::new(self, case, bytes)?))
+    fn attach(&mut self, block: Option<Arc<Block>>) -> Result<()> {
+        self.assert_idle();
+        block.iter().try_for_each(|block| check_support(&self.worker, block))?;
+        self.arena.attach(block);
+        Ok(())
+    }
+
+    fn expose(&mut self, case: &Case, exposure: Exposure) -> Result<Box<dyn Remote<Self>>> {
+        Ok(Box::new(Window::new(self, case, exposure)?))
     }
 }
 

@@ -1,16 +1,19 @@
 //! Memory that other members may access, and the key to another's.
 #![allow(unsafe_code)]
 
+use std::sync::Arc;
 use std::{ptr, slice};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::sys::*;
 use super::worker::{Act, Worker};
-use crate::model::case::RmaWindow;
+use crate::model::case::{MemoryKind, RmaWindow};
 use crate::worker::arena::{Arena, Span};
 use crate::worker::backend::Member;
+use crate::worker::backend::capabilities::Exposure;
+use crate::worker::memory::cuda::Block;
 
 /// What an origin needs to reach exposed memory.
 #[derive(Serialize, Deserialize)]
@@ -24,28 +27,51 @@ pub struct Exposed {
     handle: ucp_mem_h,
     start: *mut u8,
     len: usize,
+    /// What UCX takes the memory for.
+    memory_type: ucs_memory_type_t,
+    is_on_gpu: bool,
     /// The memory, unless UCX allocated it.
-    _own: Option<Arena>,
+    _own: Option<(Arena, Span)>,
+}
+
+/// Every operation finds out the type of its buffer by itself, and a wrong guess is a crash.
+pub fn check_support(worker: &Worker, block: &Arc<Block>) -> Result<()> {
+    let (library, kind) = (worker.library.name(), block.kind());
+    let wanted = match kind {
+        MemoryKind::CudaManaged => UCS_MEMORY_TYPE_CUDA_MANAGED,
+        _ => UCS_MEMORY_TYPE_CUDA,
+    };
+    ensure!(
+        worker.context.memory_types()? & 1 << wanted != 0,
+        "{library} lacks that memory type: it is built without CUDA, or UCX_TLS leaves out cuda_copy"
+    );
+    let exposure = Exposure { bytes: block.size(), on_gpu: Some(block.clone()) };
+    let mapped = Exposed::new(worker, exposure, RmaWindow::Create)?;
+    let is_recognised = mapped.memory_type != UCS_MEMORY_TYPE_HOST;
+    mapped.close(worker)?;
+    ensure!(is_recognised, "{library} takes it for host memory: try UCX_MEMTYPE_CACHE=n");
+    Ok(())
 }
 
 impl Exposed {
     /// Within a host, only what UCX allocates itself can be reached without the target's help.
-    pub fn new(worker: &Worker, len: usize, kind: RmaWindow) -> Result<Exposed> {
-        let mut own = (kind != RmaWindow::Allocate).then(|| Arena::new(len)).transpose()?;
+    pub fn new(worker: &Worker, exposure: Exposure, kind: RmaWindow) -> Result<Exposed> {
+        let (len, is_on_gpu) = (exposure.bytes, exposure.on_gpu.is_some());
+        let mut own = (kind != RmaWindow::Allocate)
+            .then(|| Arena::holding(exposure.on_gpu, len))
+            .transpose()?;
         let fields = UCP_MEM_MAP_PARAM_FIELD_ADDRESS
             | UCP_MEM_MAP_PARAM_FIELD_LENGTH
             | UCP_MEM_MAP_PARAM_FIELD_FLAGS;
         let params = ucp_mem_map_params_t {
             field_mask: fields.into(),
-            address: own
-                .as_mut()
-                .map_or(ptr::null_mut(), |own| own.address(Span::default()).cast()),
+            address: own.as_mut().map_or(ptr::null_mut(), |(own, all)| own.address(*all).cast()),
             length: len,
             flags: if own.is_some() { 0 } else { UCP_MEM_MAP_ALLOCATE },
             ..Default::default()
         };
-        let mut mapped =
-            ucp_mem_attr_t { field_mask: UCP_MEM_ATTR_FIELD_ADDRESS.into(), ..Default::default() };
+        let wanted = UCP_MEM_ATTR_FIELD_ADDRESS | UCP_MEM_ATTR_FIELD_MEM_TYPE;
+        let mut mapped = ucp_mem_attr_t { field_mask: wanted.into(), ..Default::default() };
         let (library, mut handle) = (worker.library, ptr::null_mut());
         // SAFETY: the context is open, and our own memory lives as long as the mapping.
         unsafe {
@@ -61,7 +87,7 @@ impl Exposed {
             // SAFETY: UCX has allocated this much. Touching it keeps page faults out of timed loops.
             unsafe { start.write_bytes(0, len) };
         }
-        Ok(Exposed { handle, start, len, _own: own })
+        Ok(Exposed { handle, start, len, memory_type: mapped.mem_type, is_on_gpu, _own: own })
     }
 
     pub fn door(&self, worker: &Worker) -> Result<Door> {
@@ -77,10 +103,10 @@ impl Exposed {
         }
     }
 
-    /// For use between batches, when no operation is under way.
+    /// For use between batches, when no operation is under way. None if they are on the GPU.
     pub fn bytes(&mut self) -> &mut [u8] {
         // SAFETY: it is mapped and initialised until `close`.
-        unsafe { slice::from_raw_parts_mut(self.start, self.len) }
+        unsafe { slice::from_raw_parts_mut(self.start, if self.is_on_gpu { 0 } else { self.len }) }
     }
 
     pub fn close(self, worker: &Worker) -> Result<()> {

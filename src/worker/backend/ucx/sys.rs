@@ -290,6 +290,11 @@ pub const UCP_MEM_MAP_PARAM_FIELD_FLAGS: ucp_mem_map_params_field = 4;
 pub const UCP_MEM_MAP_PARAM_FIELD_PROT: ucp_mem_map_params_field = 8;
 pub const UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE: ucp_mem_map_params_field = 16;
 pub type ucp_mem_map_params_field = ::core::ffi::c_uint;
+pub const UCP_ATTR_FIELD_REQUEST_SIZE: ucp_context_attr_field = 1;
+pub const UCP_ATTR_FIELD_THREAD_MODE: ucp_context_attr_field = 2;
+pub const UCP_ATTR_FIELD_MEMORY_TYPES: ucp_context_attr_field = 4;
+pub const UCP_ATTR_FIELD_NAME: ucp_context_attr_field = 8;
+pub type ucp_context_attr_field = ::core::ffi::c_uint;
 pub const UCP_MEM_MAP_NONBLOCK: _bindgen_ty_4 = 1;
 pub const UCP_MEM_MAP_ALLOCATE: _bindgen_ty_4 = 2;
 pub const UCP_MEM_MAP_FIXED: _bindgen_ty_4 = 4;
@@ -352,6 +357,25 @@ impl Default for ucp_params {
     }
 }
 pub type ucp_params_t = ucp_params;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct ucp_context_attr {
+    pub field_mask: u64,
+    pub request_size: usize,
+    pub thread_mode: ucs_thread_mode_t,
+    pub memory_types: u64,
+    pub name: [::core::ffi::c_char; 32usize],
+}
+impl Default for ucp_context_attr {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type ucp_context_attr_t = ucp_context_attr;
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct ucp_worker_params {
@@ -520,6 +544,10 @@ pub struct Ucp {
         context_p: *mut ucp_context_h,
     ) -> ucs_status_t,
     pub ucp_cleanup: unsafe extern "C" fn(context_p: ucp_context_h),
+    pub ucp_context_query: unsafe extern "C" fn(
+        context_p: ucp_context_h,
+        attr: *mut ucp_context_attr_t,
+    ) -> ucs_status_t,
     pub ucp_context_print_info: unsafe extern "C" fn(context: ucp_context_h, stream: *mut FILE),
     pub ucp_worker_create: unsafe extern "C" fn(
         context: ucp_context_h,
@@ -660,6 +688,7 @@ impl Ucp {
         let ucp_get_version_string = __library.get(b"ucp_get_version_string\0").map(|sym| *sym)?;
         let ucp_init_version = __library.get(b"ucp_init_version\0").map(|sym| *sym)?;
         let ucp_cleanup = __library.get(b"ucp_cleanup\0").map(|sym| *sym)?;
+        let ucp_context_query = __library.get(b"ucp_context_query\0").map(|sym| *sym)?;
         let ucp_context_print_info = __library.get(b"ucp_context_print_info\0").map(|sym| *sym)?;
         let ucp_worker_create = __library.get(b"ucp_worker_create\0").map(|sym| *sym)?;
         let ucp_worker_destroy = __library.get(b"ucp_worker_destroy\0").map(|sym| *sym)?;
@@ -705,6 +734,7 @@ impl Ucp {
             ucp_get_version_string,
             ucp_init_version,
             ucp_cleanup,
+            ucp_context_query,
             ucp_context_print_info,
             ucp_worker_create,
             ucp_worker_destroy,
@@ -783,6 +813,13 @@ impl Ucp {
     }
     pub unsafe fn ucp_cleanup(&self, context_p: ucp_context_h) {
         (self.ucp_cleanup)(context_p)
+    }
+    pub unsafe fn ucp_context_query(
+        &self,
+        context_p: ucp_context_h,
+        attr: *mut ucp_context_attr_t,
+    ) -> ucs_status_t {
+        (self.ucp_context_query)(context_p, attr)
     }
     pub unsafe fn ucp_context_print_info(&self, context: ucp_context_h, stream: *mut FILE) {
         (self.ucp_context_print_info)(context, stream)

@@ -11,7 +11,7 @@ use crate::model::case::Case;
 use crate::model::catalogue::{Access, AtomicKind, Pattern};
 use crate::model::element::Op;
 use crate::model::fabric_options::Completion;
-use crate::worker::backend::capabilities::{Epoch, Operation, Remote, Unsupported};
+use crate::worker::backend::capabilities::{Epoch, Exposure, Operation, Remote, Unsupported};
 use crate::worker::backend::{Member, Messaging};
 use crate::worker::group::Group;
 
@@ -64,9 +64,10 @@ pub struct Window {
 }
 
 impl Window {
-    pub fn new(link: &mut Link, case: &Case, bytes: usize) -> Result<Window> {
+    pub fn new(link: &mut Link, case: &Case, exposure: Exposure) -> Result<Window> {
         let kind = case.rma_window.expect("a one-sided case has one");
-        let exposed = (bytes > 0).then(|| Exposed::new(&link.worker, bytes, kind)).transpose()?;
+        let exposed =
+            (exposure.bytes > 0).then(|| Exposed::new(&link.worker, exposure, kind)).transpose()?;
         let own = exposed.as_ref().map(|exposed| exposed.door(&link.worker)).transpose()?;
         let mut doors = Vec::from_iter(own.map(|door| (link.me, door)));
         let group = Group::new(&case.group(), link.me).expect("only its members expose");

@@ -69,7 +69,7 @@ impl Endpoint {
         let (Envelope { peer, tag, data }, len) = (envelope, span.len);
         let route @ Route { endpoint: ep, address: to } = self.route(peer);
         self.transmit("posting a send", self.message_flags(sys::FI_SEND), |this, slot, context| {
-            let (start, desc) = (this.own.arena.address(span).cast(), this.own.descriptor);
+            let (start, desc) = (this.own.arena.address(span).cast(), this.descriptor(span));
             // SAFETY: the span is inside the arena.
             unsafe {
                 match (this.terms.tagged, data) {
@@ -115,7 +115,7 @@ impl Endpoint {
         let (tag, len) = (envelope.tag, into.len.min(self.terms.max_message));
         let Route { endpoint: ep, address } = self.route(envelope.peer);
         let from = if self.terms.directed { address } else { ANY_ADDRESS };
-        let (start, desc) = (self.own.arena.address(into).cast(), self.own.descriptor);
+        let (start, desc) = (self.own.arena.address(into).cast(), self.descriptor(into));
         let context = self.in_flight.context(slot);
         // SAFETY: the span is inside the arena.
         let code = unsafe {

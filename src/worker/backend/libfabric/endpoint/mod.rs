@@ -49,6 +49,8 @@ pub struct Endpoint {
     endpoints: Vec<Object<fid_ep>>,
     listener: Option<Object<fid_pep>>,
     own: Block,
+    /// The region of the GPU block in `own`'s arena.
+    attached: Option<Block>,
     exposed: Option<Block>,
     everyone: Option<Object<fid_av_set>>,
     addresses: Option<Object<fid_av>>,
@@ -62,6 +64,7 @@ pub struct Endpoint {
     terms: Terms,
     /// Anything shorter may be injected.
     inject_below: usize,
+    inject_from_host_below: usize,
     /// Where an injected message is joined to its prefix.
     staging: Vec<u8>,
     /// An injected operation may be waiting in the provider for its next turn to run.
@@ -87,11 +90,17 @@ impl Endpoint {
         let domain = Domain::open(offer)?;
         let depth = terms.recv_depth + terms.send_depth;
         let counts = options.counters == Some(true);
+        let inject_below = match options.inject_size {
+            Some(0) => 0,
+            Some(size) => terms.inject_size.min(size as usize) + 1,
+            None => terms.inject_size + 1,
+        };
         let mut endpoint = Endpoint {
             group: None,
             endpoints: Vec::new(),
             listener: None,
             own: Block::unregistered(1)?,
+            attached: None,
             exposed: None,
             everyone: None,
             addresses: (!is_connected).then(|| domain.address_vector(members)).transpose()?,
@@ -102,11 +111,8 @@ impl Endpoint {
             domain,
             in_flight: ManuallyDrop::new(InFlight::new(terms.recv_depth, terms.send_depth)),
             routes: Vec::new(),
-            inject_below: match options.inject_size {
-                Some(0) => 0,
-                Some(size) => terms.inject_size.min(size as usize) + 1,
-                None => terms.inject_size + 1,
-            },
+            inject_below,
+            inject_from_host_below: inject_below,
             staging: vec![0; if terms.prefix > 0 { terms.prefix + terms.inject_size } else { 0 }],
             terms,
             owes_progress: false,
@@ -247,7 +253,8 @@ impl Endpoint {
 impl Drop for Endpoint {
     fn drop(&mut self) {
         self.group = None;
-        let mut blocks: Vec<_> = self.exposed.iter_mut().chain([&mut self.own]).collect();
+        let others = self.exposed.iter_mut().chain(&mut self.attached);
+        let mut blocks: Vec<_> = others.chain([&mut self.own]).collect();
         // cxi does not close an endpoint while a region is bound to it. Any other region closes
         // after the endpoint, whose unfinished operations may still use it.
         if self.terms.binds_regions {

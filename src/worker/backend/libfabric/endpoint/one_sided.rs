@@ -39,7 +39,8 @@ impl Endpoint {
 
     #[inline]
     pub fn try_read(&mut self, Place { peer, address, key }: Place, into: Span) -> Result<bool> {
-        let (Route { endpoint: ep, address: from }, desc) = (self.route(peer), self.own.descriptor);
+        let (Route { endpoint: ep, address: from }, desc) =
+            (self.route(peer), self.descriptor(into));
         // SAFETY: see above.
         self.transmit("fi_read", sys::FI_RMA | sys::FI_READ, |this, _, context| unsafe {
             call!(ep, rma => read(ep, this.local(into), into.len, desc, from, address, key, context))
@@ -75,7 +76,7 @@ impl Endpoint {
         flags: u64,
     ) -> Result<bool> {
         let (Route { endpoint: ep, address }, mut desc) =
-            (self.route(place.peer), self.own.descriptor);
+            (self.route(place.peer), self.descriptor(span));
         let local = sys::iovec { iov_base: self.local(span), iov_len: span.len };
         let remote = sys::fi_rma_iov { addr: place.address, len: span.len, key: place.key };
         let flags =
@@ -137,7 +138,7 @@ impl Endpoint {
     ) -> Result<bool> {
         let (Place { peer, address, key }, Atomic { kind, datatype, op, shift }) = (place, atomic);
         let (Route { endpoint: ep, address: to }, mut desc) =
-            (self.route(peer), self.own.descriptor);
+            (self.route(peer), self.descriptor(spans.local));
         let (len, count) = (spans.local.len, spans.local.len >> shift);
         let [start, compare, fetched] = [spans.local, spans.compare, spans.fetched]
             .map(|span| self.local(Span { len, ..span }));
