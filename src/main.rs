@@ -1,11 +1,10 @@
 use std::process::ExitCode;
 
-use clap::Parser;
 use fabscope::console::cli::{Cli, Command};
 use fabscope::{console, worker};
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::from_env();
     match cli.command {
         Some(Command::Worker) => worker::main(),
         Some(Command::Probe { backend }) => worker::print_probe(worker::probe(backend)),

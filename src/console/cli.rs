@@ -16,7 +16,9 @@ use crate::model::units::{parse_duration, parse_percent};
 /// Measures and verifies HPC interconnects.
 #[derive(Debug, Parser)]
 #[command(version, args_conflicts_with_subcommands = true, arg_required_else_help = true)]
-#[command(after_help = "Start with `fabscope run quick`.")]
+#[command(
+    after_help = "On a terminal, `fabscope` alone opens the console. Or start with `fabscope run quick`."
+)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,
@@ -27,9 +29,20 @@ pub struct Cli {
     pub flags: RunFlags,
 }
 
+impl Cli {
+    /// With nothing asked for, a terminal gets the console and a pipe gets the help.
+    pub fn from_env() -> Cli {
+        let flags: Vec<_> = std::env::args_os().skip(1).collect();
+        match flags.iter().all(|flag| flag == "--ascii") && super::command::can_draw() {
+            true => Cli::parse_from(["fabscope".into(), "console".into()].into_iter().chain(flags)),
+            false => Cli::parse(),
+        }
+    }
+}
+
 #[derive(Debug, Subcommand)]
 pub enum Command {
-    /// Run a profile: a live view on a terminal, a table in a pipe
+    /// Run a profile: in the console on a terminal, as a table in a pipe
     Run {
         /// A file, or a name from `fabscope list` [default: quick, or none with --benchmark]
         profile: Option<String>,
@@ -38,9 +51,15 @@ pub enum Command {
     },
     /// Measure every pair of hosts, and name the bad node or link
     Links(Box<LinksFlags>),
-    /// Print a saved result, or another tool's output, as a table
+    /// Show a saved result, or another tool's output: in the console, or as a table in a pipe
     Show {
         result: PathBuf,
+        /// Print a table even on a terminal
+        #[arg(long)]
+        headless: bool,
+        /// Draw the console with ASCII only
+        #[arg(long)]
+        ascii: bool,
         /// Print the result as JSON in place of the table
         #[arg(long)]
         json: bool,
@@ -87,6 +106,12 @@ pub enum Command {
     Schema {
         /// profile, result or comparison
         of: Document,
+    },
+    /// What `fabscope` alone stands for on a terminal
+    #[command(hide = true)]
+    Console {
+        #[arg(long)]
+        ascii: bool,
     },
     /// A rank. `run` starts it
     #[command(hide = true)]
@@ -216,7 +241,7 @@ pub struct RunFlags {
     /// Print the result as JSON in place of the table
     #[arg(long)]
     pub json: bool,
-    /// Draw the live view with ASCII only
+    /// Draw the console with ASCII only
     #[arg(long)]
     pub ascii: bool,
     /// Save the result here [default: under $XDG_DATA_HOME/fabscope]

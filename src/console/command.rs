@@ -2,6 +2,8 @@
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use anyhow::Result;
 
@@ -9,7 +11,8 @@ use super::cli::RunFlags;
 use super::report::{self, headless, note, table};
 use super::request::{Feed, Outcome, Prepared, Request};
 use super::run::stop::Stop;
-use super::{launch, run, store, tui};
+use super::tui::{self, Opening};
+use super::{launch, run, store};
 use crate::model::result::RunStatus;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -59,20 +62,39 @@ pub fn run(profile: Option<&str>, flags: &RunFlags) -> Result<Exit> {
     execute(request.prepare(flags)?, stop, flags)
 }
 
-pub fn execute(prepared: Prepared, stop: std::sync::Arc<Stop>, flags: &RunFlags) -> Result<Exit> {
-    prepared.store.warning.iter().for_each(|warning| note(&format!("warning: {warning}")));
+pub fn execute(prepared: Prepared, stop: Arc<Stop>, flags: &RunFlags) -> Result<Exit> {
     if flags.headless || flags.json || !can_draw() || prepared.planned.links.is_some() {
         return Ok(run_headless(prepared, &stop, flags.json));
     }
-    let (Feed { planned, events, .. }, thread) = prepared.start(&stop);
-    let view = tui::Options { ascii: flags.ascii };
-    let result = tui::watch(planned, events, &|| stop.request(), &stop.signalled, view);
-    let printed = report::print(&table::whole(&result));
-    report::note_troubles(&result);
-    Ok(conclude(&thread.join().expect("a run does not panic"), printed, &stop))
+    Ok(in_console(Opening::Run(Box::new(prepared)), &stop, flags.ascii).expect("it has run"))
 }
 
-fn run_headless(prepared: Prepared, stop: &std::sync::Arc<Stop>, json: bool) -> Exit {
+pub fn picker(ascii: bool) -> Result<Exit> {
+    anyhow::ensure!(can_draw(), "the console needs a terminal");
+    Ok(in_console(Opening::Picker, &Stop::on_signals()?, ascii).unwrap_or(Exit::Good))
+}
+
+/// Prints each run that was made, once the console has closed. `None` if there was neither a run
+/// nor a signal.
+pub fn in_console(opening: Opening, stop: &Arc<Stop>, ascii: bool) -> Option<Exit> {
+    let exits = tui::open(opening, stop, ascii).into_iter().map(|outcome| {
+        let printed = report::print(&table::whole(&outcome.result));
+        report::note_troubles(&outcome.result);
+        conclude(&outcome, printed, stop)
+    });
+    // A run that passes does not undo one that failed.
+    let gravest = exits.max_by_key(|exit| match exit {
+        Exit::Good => 0,
+        Exit::GateFailed => 1,
+        Exit::BadInput | Exit::CouldNotFinish => 2,
+        Exit::Signal(_) => 3,
+        Exit::WrongData => 4,
+    });
+    gravest.or_else(|| stop.signalled.load(Ordering::SeqCst).then(|| Exit::Signal(stop.signal())))
+}
+
+fn run_headless(prepared: Prepared, stop: &Arc<Stop>, json: bool) -> Exit {
+    prepared.store.warning.iter().for_each(|warning| note(&format!("warning: {warning}")));
     let (Feed { planned, events, finished }, thread) = prepared.start(stop);
     let (_, printed) = headless::follow(planned, events, finished, !json);
     let outcome = thread.join().expect("a run does not panic");
@@ -105,7 +127,7 @@ pub fn conclude(
     }
 }
 
-fn can_draw() -> bool {
+pub fn can_draw() -> bool {
     let is_dumb = std::env::var("TERM").is_ok_and(|term| term == "dumb");
     std::io::stdout().is_terminal() && std::io::stdin().is_terminal() && !is_dumb
 }

@@ -11,14 +11,14 @@ pub mod layers;
 pub mod links;
 pub mod profile;
 mod report;
-pub mod request;
+mod request;
 mod run;
 mod saved;
 mod schema;
 mod serve;
 mod step;
 pub mod store;
-pub mod tui;
+mod tui;
 
 use std::process::ExitCode;
 
@@ -36,8 +36,14 @@ pub fn main(cli: Cli) -> ExitCode {
         Some(Command::Run { profile, flags }) => command::run(profile.as_deref(), &flags),
         Some(Command::Links(flags)) => links::main(*flags),
         Some(Command::Step { profile, flags }) => step::main(profile.as_deref(), &flags),
-        Some(Command::Show { result, json, hints }) => saved::show(&result, json, &hints),
         Some(Command::Import(flags)) => saved::import(&flags),
+        Some(Command::Console { ascii }) => command::picker(ascii),
+        Some(Command::Show { result, json, hints, headless, ascii }) => saved::show(
+            &result,
+            json,
+            &hints,
+            (!json && !headless && command::can_draw()).then_some(ascii),
+        ),
         Some(Command::Compare(flags)) => saved::compare(&flags),
         Some(Command::Export(flags)) => export::main(&flags),
         Some(Command::Schema { of }) => command::print(&store::json(&schema::of(of))),

@@ -1,19 +1,30 @@
 //! The commands that read saved results.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
 use super::cli::{CompareFlags, ImportFlags};
-use super::command::{Exit, print};
+use super::command::{Exit, in_console, print};
 use super::compare::{self, Side};
 use super::import::Hints;
 use super::report::{self, note, table};
+use super::run::stop::Stop;
 use super::store::{self, Store};
+use super::tui::Opening;
 use crate::model::result::{RunResult, RunStatus};
 
-pub fn show(path: &Path, json: bool, hints: &Hints) -> Result<Exit> {
-    tell(&store::open_with(path, hints)?, json)
+/// With `console`, which says whether to draw in ASCII, the table comes when that has closed.
+pub fn show(path: &Path, json: bool, hints: &Hints, console: Option<bool>) -> Result<Exit> {
+    let result = Arc::new(store::open_with(path, hints)?);
+    if let Some(ascii) = console {
+        let opening = Opening::Result(path.into(), result.clone());
+        if let Some(exit) = in_console(opening, &Stop::on_signals()?, ascii) {
+            return Ok(exit);
+        }
+    }
+    tell(&result, json)
 }
 
 pub fn import(flags: &ImportFlags) -> Result<Exit> {

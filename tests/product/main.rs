@@ -10,6 +10,7 @@ mod collectives;
 mod comparing;
 #[cfg(feature = "mpi")]
 mod conformance;
+mod console;
 mod crashes;
 #[cfg(feature = "mpi")]
 mod datatypes;
@@ -20,7 +21,6 @@ mod launching;
 mod layers;
 mod libfabric;
 mod links;
-mod live_view;
 mod many_ranks;
 mod measuring;
 #[cfg(feature = "mpi")]

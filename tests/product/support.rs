@@ -129,7 +129,7 @@ impl Scene {
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.current_dir(self.folder.path()).env("XDG_DATA_HOME", self.folder.path());
-        command.stdin(Stdio::null());
+        command.env("XDG_CONFIG_HOME", self.path("config")).stdin(Stdio::null());
         command
     }
 

@@ -250,14 +250,18 @@ pub fn check(settings: &LaunchSettings, key: &LaunchKey) -> Result<Recipe> {
     recipe(settings, key, &Site::current())
 }
 
+pub fn names_an_mpi(settings: &LaunchSettings) -> bool {
+    let names_mpirun = settings.program.is_some()
+        && !settings.names_srun()
+        && matches!(settings.launcher, Launcher::Auto | Launcher::Mpirun);
+    settings.connect.is_none() && (settings.mpi_worker.is_some() || names_mpirun)
+}
+
 /// The first of MPI, libfabric, UCX and tcp that can run.
 pub fn first_usable(settings: &LaunchSettings) -> Backend {
     let key = |backend| PlannedCase::new(Benchmark::all()[0], backend).launch_key();
     // A profile that names an MPI means MPI. Measuring something else would hide its fault.
-    let names_mpirun = settings.program.is_some()
-        && !settings.names_srun()
-        && matches!(settings.launcher, Launcher::Auto | Launcher::Mpirun);
-    if settings.connect.is_none() && (settings.mpi_worker.is_some() || names_mpirun) {
+    if names_an_mpi(settings) {
         return Backend::Mpi;
     }
     let usable = |backend: &Backend| check(settings, &key(*backend)).is_ok();

@@ -4,6 +4,7 @@ pub mod case_keys;
 mod document;
 pub mod hostlist;
 pub mod launch_keys;
+pub mod library;
 pub mod plan;
 pub mod require;
 mod scan;
@@ -59,12 +60,33 @@ pub struct Profile {
 }
 
 impl Profile {
-    /// `name` is a file if there is one, else a built-in profile.
+    /// `name` is a file if there is one, else a built-in profile or one of the user's. A saved
+    /// result stands for the profile that it ran.
     pub fn load(name: &str) -> Result<Profile> {
         let path = Path::new(name);
         let is_file = (path.exists() && !path.is_dir()) || name.contains(['/', '.']);
         if !is_file {
-            return Profile::built_in(name);
+            let built_in = BUILT_IN.iter().map(|(name, _)| name.to_string());
+            let names: Vec<String> = built_in.chain(library::of_user()).collect();
+            let names: Vec<&str> = names.iter().map(String::as_str).collect();
+            let exact = names.iter().copied().find(|known| *known == name);
+            let name = exact.map_or_else(|| choose("profile", name, &names), Ok);
+            let name = name.map_err(|error| anyhow!(error))?;
+            return match library::path_for(name) {
+                Ok(path) => {
+                    Ok(Profile { name: name.into(), ..Profile::load(&path.to_string_lossy())? })
+                }
+                Err(_) => Profile::built_in(name),
+            };
+        }
+        if path.extension().is_some_and(|end| end == "json") {
+            let result = super::store::open(path)?;
+            ensure!(
+                result.profile["case"].is_array(),
+                "{name} has no profile: another tool made it"
+            );
+            let profile = Profile::parse(name, &library::to_toml(&result.profile)?)?;
+            return Ok(Profile { name: result.name, ..profile });
         }
         let text = read_limited(path).with_context(|| format!("cannot read the profile {name}"))?;
         Profile::parse(name, &text)

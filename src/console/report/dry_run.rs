@@ -17,13 +17,11 @@ const LAUNCH_SECONDS: f64 = 0.3;
 pub fn text(plan: &Plan, soak: Option<Duration>) -> String {
     let titles = ["case", "points", "memory", "seconds", "what", "sizes"];
     let mut rows = vec![titles.map(String::from).to_vec()];
-    let (mut points, mut seconds) = (0, 0.0);
+    let mut points = 0;
     for (index, planned @ PlannedCase { case, sizes, .. }) in plan.cases.iter().enumerate() {
         let largest = sizes.iter().max().copied().unwrap_or_default();
-        let runs = sizes.iter().filter(|size| case.refusal(**size).is_none());
-        let time: f64 = runs.map(|size| expected_seconds(case, *size)).sum();
-        let time = time * f64::from(plan.repeats(&planned.launch_key()));
-        (points, seconds) = (points + sizes.len(), seconds + time);
+        let time = case_seconds(plan, planned);
+        points += sizes.len();
         let mut row = vec![
             (index + 1).to_string(),
             sizes.len().to_string(),
@@ -32,8 +30,7 @@ pub fn text(plan: &Plan, soak: Option<Duration>) -> String {
             case.to_string(),
             sizes_text(sizes),
         ];
-        let refusal = sizes.iter().find_map(|size| case.refusal(*size));
-        row.extend(refusal.map(|why| format!("skips: {why}")));
+        row.extend(refusal(planned));
         rows.push(row);
     }
     let mut lines = aligned(&rows, |column| column < 4);
@@ -45,7 +42,6 @@ pub fn text(plan: &Plan, soak: Option<Duration>) -> String {
     for (key, cases) in &launches {
         let numbers = numbers(cases);
         let repeats = plan.repeats(key);
-        seconds += f64::from(repeats) * LAUNCH_SECONDS;
         let what = if repeats > 1 { format!("{repeats} launches") } else { "launch".into() };
         lines.push(format!("\n{what} of {} {} ranks for case {numbers}", key.ranks, key.backend));
         lines.push(match launch::check(plan.settings(key), key).map(|recipe| recipe.invocations) {
@@ -54,11 +50,29 @@ pub fn text(plan: &Plan, soak: Option<Duration>) -> String {
             Err(cause) => format!("  cannot run here: {cause:#}"),
         });
     }
-    let seconds = three_digits(seconds.max(soak.unwrap_or_default().as_secs_f64()));
+    let seconds = three_digits(expected_time(plan, soak).as_secs_f64());
     lines.push(format!(
         "\n{points} points in about {seconds} s. Memory is the buffers of all ranks together."
     ));
     printable(&lines.join("\n")) + "\n"
+}
+
+/// Why some points of the case cannot run, wherever it is launched.
+pub fn refusal(PlannedCase { case, sizes, .. }: &PlannedCase) -> Option<String> {
+    sizes.iter().find_map(|size| case.refusal(*size)).map(|why| format!("skips: {why}"))
+}
+
+pub fn expected_time(plan: &Plan, soak: Option<Duration>) -> Duration {
+    let measuring: f64 = plan.cases.iter().map(|planned| case_seconds(plan, planned)).sum();
+    let launches: u32 = plan.launches().iter().map(|(key, _)| plan.repeats(key)).sum();
+    let time = Duration::try_from_secs_f64(measuring + f64::from(launches) * LAUNCH_SECONDS);
+    time.unwrap_or(Duration::MAX).max(soak.unwrap_or_default())
+}
+
+fn case_seconds(plan: &Plan, planned @ PlannedCase { case, sizes, .. }: &PlannedCase) -> f64 {
+    let runs = sizes.iter().filter(|size| case.refusal(**size).is_none());
+    let once: f64 = runs.map(|size| expected_seconds(case, *size)).sum();
+    once * f64::from(plan.repeats(&planned.launch_key()))
 }
 
 /// `1-3, 7`

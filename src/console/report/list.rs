@@ -3,16 +3,22 @@
 use super::aligned;
 use crate::console::profile::case_keys::{CASE_KEYS, SHAPING_KEYS};
 use crate::console::profile::launch_keys::LAUNCH_KEYS;
-use crate::console::profile::{BUILT_IN, Profile};
+use crate::console::profile::{BUILT_IN, Profile, library};
 use crate::model::catalogue::Benchmark;
+use crate::model::names::printable;
 
 pub fn text() -> String {
     let benchmarks = Benchmark::all()
         .into_iter()
         .map(|b| vec![b.name.clone(), b.peer.clone().unwrap_or("-".into()), b.summary.clone()]);
-    let profiles = BUILT_IN.iter().map(|(name, _)| {
-        let profile = Profile::built_in(name).expect("the tests load every built-in profile");
-        vec![profile.name, profile.description.unwrap_or_default()]
+    let built_in = BUILT_IN.iter().map(|(name, _)| (name.to_string(), Profile::built_in(name)));
+    let of_user = library::of_user().into_iter().map(|name| (name.clone(), Profile::load(&name)));
+    let profiles = built_in.chain(of_user).map(|(name, profile)| {
+        let about =
+            profile.map_or_else(|error| Some(format!("broken: {error:#}")), |it| it.description);
+        [name, about.unwrap_or_default()]
+            .map(|text| printable(text.lines().next().unwrap_or_default()))
+            .into()
     });
     let key = |(name, help): (&str, &str)| vec![name.to_string(), help.to_string()];
     let case_keys =

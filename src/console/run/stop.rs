@@ -1,8 +1,8 @@
 //! Requests to end a run or one of its cases: signals, and keys in the console.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -15,6 +15,7 @@ pub struct Stop {
     skips: watch::Sender<BTreeSet<usize>>,
     signal: AtomicI32,
     pub signalled: AtomicBool,
+    listener: OnceLock<Box<dyn Fn() + Send + Sync>>,
 }
 
 impl Stop {
@@ -32,9 +33,15 @@ impl Stop {
                 if signal != SIGHUP || !handle.is_requested() {
                     handle.request();
                 }
+                handle.listener.get().inspect(|listener| listener());
             }
         });
         Ok(stop)
+    }
+
+    /// For the one thread that sleeps until something happens.
+    pub fn on_signal(&self, listener: impl Fn() + Send + Sync + 'static) {
+        self.listener.get_or_init(|| Box::new(listener));
     }
 
     /// The first request ends the ranks in good order. The second kills them.

@@ -1,21 +1,30 @@
 //! A result with running totals, so that no frame has to walk its points or ranks.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use itertools::Itertools;
+use ratatui::style::Style;
 
+use super::look::{BAD, DOUBT, FAINT, GOOD};
+use crate::console::launch::command_line;
+use crate::console::report::{matrix, table};
 use crate::model::event::Event;
-use crate::model::result::{FailureKind, Point, PointStatus, RunResult, ValidationStatus};
+use crate::model::result::{
+    FailureKind, Point, PointStatus, RunResult, RunStatus, ValidationStatus,
+};
+use crate::model::setup::Launch;
 
 /// About the most sizes of a case that the curve draws: more than a pane has columns.
 const CURVE_STEPS: f64 = 256.0;
+const LOG_LINES: usize = 2000;
 
 #[derive(Clone)]
 pub struct Run {
-    pub result: RunResult,
+    /// Jobs share it. It is copied only if an event comes meanwhile.
+    pub result: Arc<RunResult>,
     pub cases: Vec<CaseSummary>,
     /// One for each of `result.launches`.
     pub placements: Vec<Placement>,
@@ -25,11 +34,18 @@ pub struct Run {
     pub tally: Tally,
     pub wrong_data: bool,
     pub elapsed: Duration,
-    expected_end: Option<Duration>,
+    pub expected_end: Option<Duration>,
+    /// For a run that measures its points more than once: `launch 2 of 6`, and the share done.
+    pub stage: Option<String>,
+    pub share: Option<f64>,
+    pub log: VecDeque<(String, Style)>,
 }
 
+/// A case, or a grid of one-point cases that differ only in op and datatype.
 #[derive(Clone)]
 pub struct CaseSummary {
+    pub name: String,
+    pub is_grid: bool,
     pub points: Range<usize>,
     pub tally: Tally,
     pub launch: Option<usize>,
@@ -100,30 +116,56 @@ impl Tally {
 }
 
 impl Run {
-    pub fn new(result: RunResult) -> Run {
-        let ranges = result.cases();
+    pub fn new(result: Arc<RunResult>) -> Run {
+        let ranges = table::blocks(&result);
         let benchmark = |case: &usize| result.points[ranges[*case].start].case.benchmark;
         let families = (0..ranges.len()).into_group_map_by(benchmark);
         let families: HashMap<_, Arc<[usize]>> =
             families.into_iter().map(|(benchmark, cases)| (benchmark, cases.into())).collect();
-        let cases = ranges.iter().enumerate().map(|(case, points)| CaseSummary {
-            points: points.clone(),
-            tally: Tally::of(&result.points[points.clone()]),
-            launch: None,
-            plotted: spread_by_size(&result.points, points.clone()),
-            family: families[&benchmark(&case)].clone(),
+        let cases = ranges.iter().enumerate().map(|(case, range)| {
+            let points = &result.points[range.clone()];
+            let is_grid = points[0].case_index != points[points.len() - 1].case_index;
+            CaseSummary {
+                name: name(
+                    points.iter().find(|it| !it.by_launch.is_empty()).unwrap_or(&points[0]),
+                    is_grid,
+                ),
+                is_grid,
+                points: range.clone(),
+                tally: Tally::of(points),
+                launch: points.iter().find_map(|point| Some(point.by_launch.first()?.launch)),
+                plotted: spread_by_size(&result.points, range.clone()),
+                family: families[&benchmark(&case)].clone(),
+            }
         });
-        Run {
+        let mut run = Run {
             cases: cases.collect(),
-            placements: Vec::new(),
+            placements: result.launches.iter().map(Placement::of).collect(),
             launching: None,
             running_case: None,
             tally: Tally::of(&result.points),
             wrong_data: result.has_wrong_data(),
             elapsed: Duration::ZERO,
             expected_end: None,
-            result,
+            stage: None,
+            share: None,
+            log: VecDeque::new(),
+            result: result.clone(),
+        };
+        for launch in &result.launches {
+            run.note(launch_note(launch), FAINT);
+            launch.output.iter().for_each(|line| run.note(line.clone(), Style::new()));
         }
+        result.warnings.iter().for_each(|warning| run.note(format!("! {warning}"), DOUBT));
+        result.failures.iter().for_each(|failure| run.note(format!("✗ {}", failure.title), BAD));
+        run
+    }
+
+    fn note(&mut self, text: String, style: Style) {
+        if self.log.len() == LOG_LINES {
+            self.log.pop_front();
+        }
+        self.log.push_back((text, style));
     }
 
     pub fn apply(&mut self, event: &Event) {
@@ -132,10 +174,10 @@ impl Run {
             | Event::WrongData { point, .. }
             | Event::Dropped { point, .. } => {
                 self.count(*point, -1);
-                self.result.apply(event);
+                Arc::make_mut(&mut self.result).apply(event);
                 self.count(*point, 1);
             }
-            _ => self.result.apply(event),
+            _ => Arc::make_mut(&mut self.result).apply(event),
         }
         match event {
             Event::Launching { backend, ranks } => {
@@ -144,17 +186,37 @@ impl Run {
             Event::Queued(text) => self.launching = Some(text.clone()),
             Event::Launched(launch) => {
                 self.launching = None;
-                let warning = launch.placement_warning();
-                self.placements.push(Placement { ranks: launch.placement(), warning });
+                self.placements.push(Placement::of(launch));
+                self.note(launch_note(launch), FAINT);
+            }
+            Event::Output(lines) => {
+                lines.iter().for_each(|line| self.note(line.clone(), Style::new()))
+            }
+            Event::Warning(warning) => self.note(format!("! {warning}"), DOUBT),
+            Event::Progress { stage, span: [share, _] } => {
+                (self.stage, self.share) = (Some(stage.clone()), Some(*share));
+                if *share > 0.0 {
+                    self.expected_end = Some(self.elapsed.div_f64(*share));
+                }
             }
             Event::CaseStarted { points, launch, .. } if !points.is_empty() => {
                 let case = self.case_of(points.start);
-                self.cases[case].launch = Some(*launch);
+                let summary = &mut self.cases[case];
+                summary.launch = Some(*launch);
+                // The launch has chosen the provider by now.
+                let keys = &self.result.points[points.start];
+                summary.name = name(keys, summary.is_grid);
                 self.running_case = Some(case);
+            }
+            Event::Measured { point, .. } if self.stage.is_some() => {
+                self.running_case = Some(self.case_of(*point))
             }
             Event::Measured { last: true, .. } => self.estimate_end(),
             Event::WrongData { .. } => self.wrong_data = true,
-            Event::Failure(failure) => self.wrong_data |= failure.kind == FailureKind::WrongData,
+            Event::Failure(failure) => {
+                self.wrong_data |= failure.kind == FailureKind::WrongData;
+                self.note(format!("✗ {}", failure.title), BAD);
+            }
             Event::CaseEnded { .. } | Event::Finished(_) => {
                 self.running_case = None;
                 self.launching = None;
@@ -188,6 +250,32 @@ impl Run {
 
     pub fn first_point(&self, case: usize) -> &Point {
         &self.result.points[self.cases[case].points.start]
+    }
+}
+
+impl Placement {
+    fn of(launch: &Launch) -> Placement {
+        Placement { ranks: launch.placement(), warning: launch.placement_warning() }
+    }
+}
+
+fn name(point: &Point, is_grid: bool) -> String {
+    if is_grid { matrix::common(&point.case).to_string() } else { point.case.to_string() }
+}
+
+fn launch_note(launch: &Launch) -> String {
+    format!("$ {}", command_line(&launch.command))
+}
+
+/// How a run that is not under way here has ended.
+pub fn standing(result: &RunResult) -> (&'static str, Style) {
+    match result.status {
+        _ if result.has_wrong_data() => ("WRONG DATA", BAD),
+        RunStatus::Running => ("unfinished", DOUBT),
+        RunStatus::Complete if result.failures.is_empty() => ("complete", GOOD),
+        RunStatus::Complete => ("GATE FAILED", BAD),
+        RunStatus::Failed => ("FAILED", BAD),
+        RunStatus::Interrupted => ("stopped", DOUBT),
     }
 }
 

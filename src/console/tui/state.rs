@@ -1,112 +1,102 @@
 //! Everything that a frame is drawn from.
 
 use std::sync::Arc;
-use std::time::Duration;
 
+use ratatui::style::Style;
+
+use super::dialog::Dialog;
 use super::look::Look;
-use super::run::Run;
-use crate::model::event::Waiting;
-use crate::model::result::{Failure, Point, RunResult, RunStatus};
-use crate::stats::histogram::TimeHistogram;
+use super::screens::{self, Screen, compare, history, profiles};
+use super::watch::Watch;
+use crate::console::compare::gate::Baseline;
 
 pub struct State {
     pub look: Look,
-    pub live: Run,
-    /// The run as it was when the user froze the view.
-    pub frozen: Option<Run>,
-    /// A place in the result's points.
-    pub selected: usize,
-    pub follow: Option<Follow>,
-    pub last_measured: Option<usize>,
-    pub samples: Option<Samples>,
-    /// The chart to show where only one fits.
-    pub chart: Chart,
+    pub screen: &'static Screen,
+    pub picker: profiles::Picker,
+    pub history: history::History,
+    pub compare: compare::Place,
+    /// The run that this console started last.
+    pub started: Option<Watch>,
+    /// A saved result, which is shown in its place until it is closed.
+    pub opened: Option<Watch>,
+    pub baseline: Option<Arc<Baseline>>,
+    /// Counts the changes of baseline and of shown run, so that a late comparison is dropped.
+    pub epoch: u64,
+    pub is_comparing: bool,
     pub dialog: Option<Dialog>,
-    pub waiting: Option<Waiting>,
-    pub failures_dismissed: usize,
-    /// Lines of the open failure's detail that are scrolled out of sight.
-    pub failure_scroll: usize,
-    pub stopping: bool,
-    /// Whether the view closes as soon as the run has finished.
+    /// It stays in the status line until the next key.
+    pub notice: Option<(String, Style)>,
+    /// A run is being planned, and will start next.
+    pub is_starting: bool,
+    pub files_being_written: usize,
+    /// Whether the console closes as soon as nothing is under way.
     pub leaving: bool,
 }
 
-#[derive(Default)]
-pub struct Follow {
-    /// The time in the run before which the selection stays on its size.
-    pub rests_until: Duration,
-}
-
-/// The selected point's histogram, decoded.
-pub struct Samples {
-    encoded: Arc<str>,
-    /// Nanoseconds and counts, in rising order. Empty if the histogram is damaged.
-    pub buckets: Vec<(f64, u64)>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Chart {
-    Histogram,
-    Curve,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Dialog {
-    Help,
-    ConfirmQuit,
-}
-
 impl State {
-    pub fn new(planned: RunResult, look: Look) -> State {
+    pub fn new(look: Look) -> State {
         State {
             look,
-            live: Run::new(planned),
-            frozen: None,
-            selected: 0,
-            follow: Some(Follow::default()),
-            last_measured: None,
-            samples: None,
-            chart: Chart::Histogram,
+            screen: &profiles::SCREEN,
+            picker: profiles::Picker::new(),
+            history: history::History::default(),
+            compare: compare::Place::default(),
+            started: None,
+            opened: None,
+            baseline: None,
+            epoch: 0,
+            is_comparing: false,
             dialog: None,
-            waiting: None,
-            failures_dismissed: 0,
-            failure_scroll: 0,
-            stopping: false,
+            notice: None,
+            is_starting: false,
+            files_being_written: 0,
             leaving: false,
         }
     }
 
-    pub fn is_running(&self) -> bool {
-        self.live.result.status == RunStatus::Running
+    /// The run that the screens show.
+    pub fn watch(&self) -> Option<&Watch> {
+        self.opened.as_ref().or(self.started.as_ref())
     }
 
-    pub fn shown(&self) -> &Run {
-        self.frozen.as_ref().unwrap_or(&self.live)
+    pub fn watch_mut(&mut self) -> Option<&mut Watch> {
+        self.opened.as_mut().or(self.started.as_mut())
     }
 
-    /// `None` only for a plan without points.
-    pub fn point(&self) -> Option<&Point> {
-        self.shown().result.points.get(self.selected)
+    pub fn running(&self) -> Option<&Watch> {
+        self.started.as_ref().filter(|watch| watch.is_running())
     }
 
-    pub fn case(&self) -> usize {
-        self.live.case_of(self.selected)
+    pub fn go_to(&mut self, screen: &'static Screen) {
+        self.screen = screen;
+        (screen.on_enter)(self);
     }
 
-    pub fn open_failure(&self) -> Option<&Failure> {
-        self.live.result.failures.get(self.failures_dismissed)
+    pub fn open(&mut self, watch: Watch) {
+        self.set_opened(Some(watch));
+        self.go_to(&screens::run::SCREEN);
     }
 
-    /// Decodes the selected point's histogram, unless that is the one decoded already.
-    pub fn refresh_samples(&mut self) {
-        let wanted = self.point().and_then(|point| point.figures.histogram.clone());
-        let decoded = self.samples.take();
-        self.samples = wanted.map(|encoded| match decoded {
-            Some(samples) if Arc::ptr_eq(&samples.encoded, &encoded) => samples,
-            _ => {
-                let histogram = TimeHistogram::decode(&encoded).unwrap_or_default();
-                Samples { buckets: histogram.buckets().collect(), encoded }
-            }
-        });
+    pub fn set_opened(&mut self, watch: Option<Watch>) {
+        self.opened = watch;
+        self.forget_comparisons();
+    }
+
+    pub fn set_baseline(&mut self, baseline: Option<Arc<Baseline>>) {
+        self.baseline = baseline;
+        self.forget_comparisons();
+    }
+
+    fn forget_comparisons(&mut self) {
+        self.epoch += 1;
+        self.compare = compare::Place::default();
+        for watch in self.started.iter_mut().chain(&mut self.opened) {
+            (watch.comparisons, watch.needs_comparing) = (None, true);
+        }
+    }
+
+    pub fn say(&mut self, style: Style, text: impl Into<String>) {
+        self.notice = Some((text.into(), style));
     }
 }

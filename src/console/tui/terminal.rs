@@ -1,10 +1,11 @@
 //! The terminal: taking it, waiting on it, and giving it back.
 
 use std::fs::File;
-use std::io::{self, BufWriter, IsTerminal, Stdout};
+use std::io::{self, BufWriter, IsTerminal, Read, Write};
 use std::os::fd::AsFd;
-use std::sync::Once;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::os::unix::net::UnixStream;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use crossterm::cursor::Show;
@@ -16,8 +17,9 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{Signal, killpg};
 use nix::sys::termios::{SetArg, SpecialCharacterIndices, tcgetattr, tcsetattr};
 use nix::unistd::{getpgrp, tcgetpgrp};
+use ratatui::Frame;
 use ratatui::backend::CrosstermBackend;
-use ratatui::{Frame, Terminal};
+use signal_hook::consts::SIGWINCH;
 
 use super::update::Input;
 
@@ -25,25 +27,61 @@ use super::update::Input;
 const READ_TIME: Duration = Duration::from_millis(2);
 /// Enough for a frame to go out in one write.
 const FRAME_BYTES: usize = 64 << 10;
+/// How often a job in the background looks whether it has the terminal again.
+const IN_BACKGROUND: Duration = Duration::from_millis(200);
 
 /// Whether the terminal has to be restored. The panic hook reads it too.
 static TAKEN: AtomicBool = AtomicBool::new(false);
 
-pub struct Screen {
+/// The bytes sent since the last frame was counted.
+static SENT: AtomicUsize = AtomicUsize::new(0);
+
+struct Counted;
+
+impl Write for Counted {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        io::stdout().write(bytes).inspect(|count| _ = SENT.fetch_add(*count, Ordering::Relaxed))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stdout().flush()
+    }
+}
+
+/// Ends a wait from another thread.
+#[derive(Clone)]
+pub struct Bell(Arc<UnixStream>);
+
+impl Bell {
+    pub fn ring(&self) {
+        // If its socket is full it is ringing already, and if that is closed nobody waits.
+        let _ = (&*self.0).write(&[0]);
+    }
+}
+
+pub struct Terminal {
     keyboard: File,
+    bell: Bell,
+    rung: UnixStream,
     /// `None` from Ctrl-Z until the job is in the foreground again.
-    canvas: Option<Terminal<CrosstermBackend<BufWriter<Stdout>>>>,
+    canvas: Option<ratatui::Terminal<CrosstermBackend<BufWriter<Counted>>>>,
     size: (u16, u16),
 }
 
-impl Screen {
-    pub fn open() -> io::Result<Screen> {
+impl Terminal {
+    pub fn open() -> io::Result<Terminal> {
+        let (bell, rung) = UnixStream::pair()?;
+        bell.set_nonblocking(true)?;
+        rung.set_nonblocking(true)?;
+        signal_hook::low_level::pipe::register(SIGWINCH, bell.try_clone()?)?;
+        let bell = Bell(Arc::new(bell));
         static HOOK: Once = Once::new();
         HOOK.call_once(|| {
-            let report = std::panic::take_hook();
+            let (report, bell) = (std::panic::take_hook(), bell.clone());
             std::panic::set_hook(Box::new(move |panic| {
                 restore();
                 report(panic);
+                bell.ring();
             }));
         });
         // The same choice as crossterm's.
@@ -51,7 +89,11 @@ impl Screen {
             true => io::stdin().as_fd().try_clone_to_owned()?.into(),
             false => File::open("/dev/tty")?,
         };
-        Ok(Screen { keyboard, canvas: None, size: (0, 0) })
+        Ok(Terminal { keyboard, bell, rung, canvas: None, size: (0, 0) })
+    }
+
+    pub fn bell(&self) -> Bell {
+        self.bell.clone()
     }
 
     fn take(&mut self) -> io::Result<()> {
@@ -62,11 +104,10 @@ impl Screen {
         modes.control_chars[SpecialCharacterIndices::VMIN as usize] = 0;
         tcsetattr(&self.keyboard, SetArg::TCSANOW, &modes)?;
         execute!(io::stdout(), EnterAlternateScreen, Clear(ClearType::All))?;
-        let output = BufWriter::with_capacity(FRAME_BYTES, io::stdout());
-        self.canvas = Some(Terminal::new(CrosstermBackend::new(output))?);
+        let output = BufWriter::with_capacity(FRAME_BYTES, Counted);
+        self.canvas = Some(ratatui::Terminal::new(CrosstermBackend::new(output))?);
         self.size = terminal::size()?;
-        // The first call installs the handler through which a resize ends a wait.
-        event::poll(Duration::ZERO).map(drop)
+        Ok(())
     }
 
     fn give_back(&mut self) {
@@ -85,26 +126,30 @@ impl Screen {
         Ok(killpg(getpgrp(), Signal::SIGTSTP)?)
     }
 
-    pub fn draw(&mut self, view: impl FnOnce(&mut Frame)) -> io::Result<()> {
-        match &mut self.canvas {
-            // A frame would garble the report of a panic on another thread.
-            Some(canvas) if TAKEN.load(Ordering::SeqCst) => canvas.draw(view).map(drop),
-            _ => Ok(()),
+    /// Gives the bytes that the frame took.
+    pub fn draw(&mut self, view: impl FnOnce(&mut Frame)) -> io::Result<usize> {
+        if let Some(canvas) = &mut self.canvas {
+            canvas.draw(view)?;
         }
+        Ok(SENT.swap(0, Ordering::Relaxed))
     }
 
-    /// Sleeps until a key, a resize or the timeout. A terminal that has hung up is an error.
-    pub fn wait(&mut self, timeout: Duration) -> io::Result<Vec<Input>> {
+    /// Sleeps until a key, a resize, the bell or the timeout. A terminal that has hung up is an error.
+    pub fn wait(&mut self, timeout: Option<Duration>) -> io::Result<Vec<Input>> {
         if self.canvas.is_none() {
             if tcgetpgrp(&self.keyboard).is_ok_and(|foreground| foreground != getpgrp()) {
-                std::thread::sleep(timeout);
+                std::thread::sleep(IN_BACKGROUND);
                 return Ok(Vec::new());
             }
             self.take()?;
             return Ok(vec![Input::Exposed]);
         }
         let mut inputs = Vec::new();
-        if self.keys_arrive_within(timeout)? {
+        let has_keys = self.keys_arrive_within(timeout)?;
+        if !TAKEN.load(Ordering::SeqCst) {
+            return Err(io::Error::other("another thread has panicked"));
+        }
+        if has_keys {
             while event::poll(READ_TIME)? {
                 if let Event::Key(key) = event::read()? {
                     inputs.push(Input::Key(key));
@@ -119,19 +164,27 @@ impl Screen {
     }
 
     /// crossterm's own wait does not report a hang-up, and spins through its last millisecond.
-    fn keys_arrive_within(&self, timeout: Duration) -> io::Result<bool> {
-        let millis = u16::try_from(timeout.as_micros().div_ceil(1000)).unwrap_or(u16::MAX);
-        let mut keyboard = [PollFd::new(self.keyboard.as_fd(), PollFlags::POLLIN)];
-        match poll(&mut keyboard, PollTimeout::from(millis)) {
-            Ok(0) | Err(Errno::EINTR) => Ok(false),
-            Ok(_) if keyboard[0].revents() == Some(PollFlags::POLLIN) => Ok(true),
-            Ok(_) => Err(io::ErrorKind::BrokenPipe.into()),
-            Err(error) => Err(error.into()),
+    fn keys_arrive_within(&self, timeout: Option<Duration>) -> io::Result<bool> {
+        let millis =
+            |time: Duration| u16::try_from(time.as_micros().div_ceil(1000)).unwrap_or(u16::MAX);
+        let mut watched =
+            [self.keyboard.as_fd(), self.rung.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+        match poll(&mut watched, PollTimeout::from(timeout.map(millis))) {
+            Ok(_) | Err(Errno::EINTR) => {}
+            Err(error) => return Err(error.into()),
+        }
+        if watched[1].any() == Some(true) {
+            let _ = (&self.rung).read(&mut [0; 64]);
+        }
+        match watched[0].revents() {
+            Some(PollFlags::POLLIN) => Ok(true),
+            Some(none) if none.is_empty() => Ok(false),
+            _ => Err(io::ErrorKind::BrokenPipe.into()),
         }
     }
 }
 
-impl Drop for Screen {
+impl Drop for Terminal {
     fn drop(&mut self) {
         self.give_back();
     }

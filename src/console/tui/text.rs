@@ -1,11 +1,13 @@
 //! Text made safe and made to fit.
 
+use std::path::Path;
 use std::time::Duration;
 
 use itertools::Itertools;
 use ratatui::text::Span;
 
 use crate::model::names::printable;
+use crate::model::units::three_digits;
 
 pub fn width(text: &str) -> usize {
     Span::raw(text).width()
@@ -65,4 +67,26 @@ pub fn counted(count: u64, noun: &str) -> String {
     let digits = count.to_string();
     let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).join(",");
     format!("{groups} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// [`fit`], and filled with spaces to `columns`.
+pub fn cell(text: &str, columns: usize) -> String {
+    let text = fit(text, columns);
+    let gap = " ".repeat(columns.saturating_sub(width(&text)));
+    text + &gap
+}
+
+/// Whether each of the words is in the text, in any letter case.
+pub fn has_words(text: &str, words: &str) -> bool {
+    let text = text.to_lowercase();
+    words.split_whitespace().all(|word| text.contains(&word.to_lowercase()))
+}
+
+pub fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned()
+}
+
+/// Nanoseconds as microseconds, to three digits.
+pub fn micros(nanoseconds: f64) -> String {
+    three_digits(nanoseconds / 1e3)
 }

@@ -1,201 +1,242 @@
-//! How events, time and keys change the state.
+//! How events, time, keys and finished jobs change the state.
 
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use super::state::{Chart, Dialog, Follow, State};
+use super::dialog::{self, Dialog};
+use super::form::Form;
+use super::jobs::{Done, Job};
+use super::look::{BAD, DOUBT, GOOD};
+use super::screens::{self, SCREENS, history};
+use super::state::State;
+use super::watch::Watch;
+use crate::console::compare::gate::Baseline;
+use crate::console::request::Prepared;
 use crate::model::event::Event;
 
-/// Rounds sweep a case's sizes faster than anyone can read, so a followed size stays this long.
-const REST: Duration = Duration::from_secs(1);
 const PAGE: isize = 10;
 
-#[derive(Debug)]
 pub enum Input {
+    /// A run has begun. `warning` says why its first save failed.
+    Started {
+        watch: Box<Watch>,
+        baseline: Option<Arc<Baseline>>,
+        warning: Option<String>,
+    },
     Run(Event),
-    /// The time since the start. One comes after each batch of events.
+    /// The time since the run's start. One comes on each side of a batch of events.
     Tick(Duration),
+    Saved(Result<PathBuf, String>),
+    Done(Done),
     Key(KeyEvent),
     /// The terminal was resized or taken again.
     Exposed,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(strum::IntoStaticStr)]
 pub enum Effect {
     Redraw,
+    Job(Job),
+    Start(Box<Prepared>, Box<Form>),
     Stop,
+    /// By their places in the plan.
+    Skip(Vec<usize>),
     Suspend,
     Leave,
 }
 
 pub fn update(state: &mut State, input: Input) -> Vec<Effect> {
-    let mut effects = Vec::new();
-    let changed = match input {
-        Input::Run(event) => on_event(state, &event),
+    // Events come in thousands, and a tick follows them.
+    let settles = !matches!(input, Input::Run(_));
+    let mut changed = true;
+    let effect = match input {
+        Input::Run(event) => {
+            changed = state.started.as_mut().is_some_and(|watch| watch.apply(&event));
+            if let Event::Finished(_) = event {
+                state.leaving |= state.dialog.take_if(|d| matches!(d, Dialog::Quit)).is_some();
+            }
+            None
+        }
         Input::Tick(elapsed) => {
-            let changed = on_tick(state, elapsed);
-            state.refresh_samples();
-            changed
+            changed = state.started.as_mut().is_some_and(|watch| watch.tick(elapsed));
+            None
         }
-        Input::Key(key) => {
-            effects.extend(on_key(state, key));
-            state.refresh_samples();
-            true
+        Input::Started { watch, baseline, warning } => on_start(state, *watch, baseline, warning),
+        Input::Saved(saved) => {
+            state.history.is_stale = true;
+            if let Err(error) = saved {
+                state.dialog = Some(Dialog::error("The result is not saved", &error));
+            }
+            None
         }
-        Input::Exposed => true,
+        Input::Done(done) => on_done(state, done),
+        Input::Key(key) => on_key(state, key),
+        Input::Exposed => None,
     };
+    let mut effects = Vec::from_iter(effect);
+    if settles {
+        state.watch_mut().into_iter().for_each(Watch::refresh_samples);
+        let wanted = [comparing(state), (state.screen.wanted)(state)];
+        effects.extend(wanted.into_iter().flatten().map(Effect::Job));
+    }
     effects.extend(changed.then_some(Effect::Redraw));
-    effects.extend((state.leaving && !state.is_running()).then_some(Effect::Leave));
+    let is_idle = state.running().is_none() && !state.is_starting && state.files_being_written == 0;
+    effects.extend((state.leaving && is_idle).then_some(Effect::Leave));
     effects
 }
 
-/// Returns whether the screen may have changed, as does [`on_tick`].
-fn on_event(state: &mut State, event: &Event) -> bool {
-    state.live.apply(event);
-    match event {
-        Event::Measured { point, .. } => state.last_measured = Some(*point),
-        Event::WrongData { point, .. } => {
-            // A frozen view would go on calling the data valid.
-            state.frozen = None;
-            if state.follow.take().is_some() {
-                state.selected = *point;
+fn on_start(
+    state: &mut State,
+    watch: Watch,
+    baseline: Option<Arc<Baseline>>,
+    warning: Option<String>,
+) -> Option<Effect> {
+    if let Some(form) = watch.form().filter(|_| state.started.is_none()) {
+        state.picker.set_form(form.clone());
+    }
+    (state.started, state.is_starting) = (Some(watch), false);
+    state.notice = warning.map(|warning| (warning, DOUBT));
+    state.set_opened(None);
+    if baseline.is_some() {
+        state.set_baseline(baseline);
+    }
+    state.go_to(&screens::run::SCREEN);
+    if state.leaving { stop(state) } else { None }
+}
+
+fn comparing(state: &mut State) -> Option<Job> {
+    let (epoch, baseline, is_busy) = (state.epoch, state.baseline.clone(), state.is_comparing);
+    let watch = state.watch_mut().filter(|watch| watch.needs_comparing && !is_busy)?;
+    // Variants and backends wait for the end, to leave the CPU to the ranks.
+    let within = !watch.is_running();
+    if baseline.is_none() && !within {
+        return None;
+    }
+    watch.needs_comparing = false;
+    let (name, result) = (watch.name(), watch.live.result.clone());
+    state.is_comparing = true;
+    Some(Job::Compare { epoch, baseline, name, result, within })
+}
+
+fn on_done(state: &mut State, done: Done) -> Option<Effect> {
+    match done {
+        Done::Profiles(entries) => state.picker.set_entries(entries),
+        Done::Preview(form, preview) => state.picker.set_preview(*form, preview.map(|it| *it)),
+        Done::Checked(question, answer) => state.picker.set_answer(question, answer),
+        Done::Prepared(form, Ok(prepared)) => return Some(Effect::Start(prepared, form)),
+        Done::Prepared(_, Err(error)) => {
+            (state.is_starting, state.notice) = (false, None);
+            state.dialog = Some(Dialog::error("Nothing was launched", &error));
+        }
+        Done::Results(files) => state.history.set_files(files),
+        Done::Summaries(summaries) => state.history.add_summaries(summaries),
+        Done::Opened(purpose, path, result) => {
+            history::on_opened(state, purpose, path, result.map(|it| *it))
+        }
+        Done::Compared(epoch, comparisons) => {
+            state.is_comparing = false;
+            let is_current = epoch == state.epoch;
+            if let Some(watch) = state.watch_mut().filter(|_| is_current) {
+                watch.comparisons = Some(comparisons);
             }
         }
-        Event::Failure(_) => state.frozen = None,
-        Event::Waiting(waiting) => {
-            state.waiting.clone_from(waiting);
-            return true;
-        }
-        Event::Finished(_) => {
-            state.frozen = None;
-            state.waiting = None;
-            state.leaving |= state.dialog.take_if(|d| *d == Dialog::ConfirmQuit).is_some();
-            follow(state, true);
-        }
-        _ => {}
-    }
-    state.frozen.is_none()
-}
-
-fn on_tick(state: &mut State, elapsed: Duration) -> bool {
-    if !state.is_running() {
-        return false;
-    }
-    let before = (state.shown().elapsed.as_secs(), state.selected);
-    state.live.elapsed = elapsed;
-    follow(state, false);
-    before != (state.shown().elapsed.as_secs(), state.selected)
-}
-
-/// Moves to the point measured last. A case is entered only once it has a figure to show.
-fn follow(state: &mut State, at_once: bool) {
-    let (Some(latest), None) = (state.last_measured, &state.frozen) else { return };
-    let now = state.live.elapsed;
-    let urgent = at_once || state.live.case_of(latest) != state.case();
-    if let Some(follow) = &mut state.follow
-        && latest != state.selected
-        && (urgent || now >= follow.rests_until)
-    {
-        state.selected = latest;
-        follow.rests_until = now + REST;
-    }
-}
-
-fn on_key(state: &mut State, key: KeyEvent) -> Option<Effect> {
-    if key.modifiers.contains(KeyModifiers::CONTROL) {
-        return match key.code {
-            KeyCode::Char('c') => {
-                state.leaving = true;
-                // Unlike the other keys it asks again, which kills the workers.
-                stop_once(state).or(state.is_running().then_some(Effect::Stop))
+        Done::Written(outcome) => {
+            state.files_being_written -= 1;
+            state.picker.is_stale = true;
+            match outcome {
+                Ok(text) => state.say(GOOD, text),
+                Err(error) => {
+                    state.leaving = false;
+                    state.dialog = Some(Dialog::error("Nothing was written", &error));
+                }
             }
-            KeyCode::Char('z') => Some(Effect::Suspend),
-            _ => None,
-        };
-    }
-    match (state.dialog.take(), key.code) {
-        (Some(Dialog::ConfirmQuit), KeyCode::Char('y' | 'Y' | 'q')) => {
-            state.leaving = true;
-            return stop_once(state);
         }
-        (_, KeyCode::Char('q')) if state.is_running() && !state.stopping => {
-            state.dialog = Some(Dialog::ConfirmQuit);
+        Done::Exists(file) => {
+            state.files_being_written -= 1;
+            state.leaving = false;
+            state.dialog = Some(dialog::ask_to_replace(*file));
         }
-        (_, KeyCode::Char('q')) => state.leaving = true,
-        (Some(_), _) => {}
-        (None, KeyCode::Char('s')) => return stop_once(state),
-        (None, KeyCode::Char('?')) => state.dialog = Some(Dialog::Help),
-        (None, code) if state.open_failure().is_some() => on_failure_key(state, code),
-        (None, code) => on_run_key(state, code),
     }
     None
 }
 
-fn stop_once(state: &mut State) -> Option<Effect> {
-    state.frozen = None;
-    state.dialog = None;
-    (state.is_running() && !std::mem::replace(&mut state.stopping, true)).then_some(Effect::Stop)
-}
-
-fn on_failure_key(state: &mut State, code: KeyCode) {
-    if let Some(lines) = vertical_step(code) {
-        let count = state.open_failure().map_or(0, |failure| failure.detail.lines().count());
-        let scroll = state.failure_scroll.saturating_add_signed(lines);
-        state.failure_scroll = scroll.min(count.saturating_sub(1));
-        return;
-    }
-    state.failures_dismissed = match code {
-        KeyCode::Enter => state.failures_dismissed + 1,
-        KeyCode::Esc => state.live.result.failures.len(),
-        _ => return,
-    };
-    state.failure_scroll = 0;
-}
-
-fn on_run_key(state: &mut State, code: KeyCode) {
-    match code {
-        KeyCode::Left | KeyCode::Char('h') => move_to_case(state, -1),
-        KeyCode::Right | KeyCode::Char('l') => move_to_case(state, 1),
-        KeyCode::Char('v') if state.chart == Chart::Curve => state.chart = Chart::Histogram,
-        KeyCode::Char('v') => state.chart = Chart::Curve,
-        KeyCode::Char('f') => {
-            state.frozen = None;
-            state.follow = Some(Follow::default());
-            follow(state, true);
+fn on_key(state: &mut State, key: KeyEvent) -> Option<Effect> {
+    state.notice = None;
+    let is_control = key.modifiers.contains(KeyModifiers::CONTROL);
+    match key.code {
+        KeyCode::Char('c') if is_control => {
+            state.leaving = true;
+            // Unlike the other keys it asks again, which kills the workers.
+            stop(state).or(state.running().map(|_| Effect::Stop))
         }
-        KeyCode::Char(' ') if state.frozen.is_some() => state.frozen = None,
-        KeyCode::Char(' ') if state.is_running() => state.frozen = Some(state.live.clone()),
-        _ => {
-            if let Some((rows, case)) = vertical_step(code).zip(state.live.cases.get(state.case()))
-            {
-                let row = state.selected.saturating_add_signed(rows);
-                state.selected = row.clamp(case.points.start, case.points.end - 1);
-                state.follow = None;
+        KeyCode::Char('z') if is_control => Some(Effect::Suspend),
+        _ if state.dialog.is_some() => dialog::on_key(state, key),
+        _ if (state.screen.is_typing)(state) => (state.screen.on_key)(state, key),
+        _ if is_control => None,
+        KeyCode::Char('q') => {
+            match state.running().is_some_and(|watch| !watch.stopping) {
+                true => state.dialog = Some(Dialog::Quit),
+                false => state.leaving = true,
             }
+            None
         }
+        KeyCode::Char('?') => {
+            state.dialog = Some(screens::help(state.screen));
+            None
+        }
+        code => match SCREENS.iter().find(|screen| code == KeyCode::Char(screen.key)) {
+            Some(screen) => {
+                state.go_to(screen);
+                None
+            }
+            None => (state.screen.on_key)(state, key),
+        },
     }
 }
 
-fn vertical_step(code: KeyCode) -> Option<isize> {
+/// Asks the run to end, unless it has been asked.
+pub fn stop(state: &mut State) -> Option<Effect> {
+    state.dialog = None;
+    let watch = state.started.as_mut().filter(|watch| watch.is_running())?;
+    watch.frozen = None;
+    (!std::mem::replace(&mut watch.stopping, true)).then_some(Effect::Stop)
+}
+
+/// Plans the run off this thread. It starts when that is done.
+pub fn start(state: &mut State, form: Form) -> Option<Effect> {
+    if state.running().is_some() || state.is_starting {
+        state.say(BAD, "A run is under way, and a second would disturb it: stop it on screen 2");
+        return None;
+    }
+    state.is_starting = true;
+    state.say(DOUBT, "Starting…");
+    Some(Effect::Job(Job::Prepare(Box::new(form))))
+}
+
+pub fn vertical_step(code: KeyCode) -> Option<isize> {
     match code {
         KeyCode::Up | KeyCode::Char('k') => Some(-1),
         KeyCode::Down | KeyCode::Char('j') => Some(1),
         KeyCode::PageUp => Some(-PAGE),
         KeyCode::PageDown => Some(PAGE),
-        KeyCode::Home | KeyCode::Char('g') => Some(isize::MIN),
+        KeyCode::Home | KeyCode::Char('g') => Some(-isize::MAX),
         KeyCode::End | KeyCode::Char('G') => Some(isize::MAX),
         _ => None,
     }
 }
 
-/// Keeps the size, or takes the nearest, so that cases can be compared by flipping between them.
-fn move_to_case(state: &mut State, step: isize) {
-    let run = &state.live;
-    if let Some(case) = state.case().checked_add_signed(step).and_then(|case| run.cases.get(case)) {
-        let size = |point: usize| run.result.points[point].size;
-        let nearest = case.points.clone().min_by_key(|p| size(*p).abs_diff(size(state.selected)));
-        state.selected = nearest.unwrap_or(case.points.start);
+pub fn level_step(code: KeyCode) -> Option<isize> {
+    match code {
+        KeyCode::Left | KeyCode::Char('h') => Some(-1),
+        KeyCode::Right | KeyCode::Char('l') => Some(1),
+        _ => None,
     }
-    state.follow = None;
+}
+
+/// A place among `count`, moved by `step` but not past either end.
+pub fn stepped(place: usize, step: isize, count: usize) -> usize {
+    place.saturating_add_signed(step).min(count.saturating_sub(1))
 }

@@ -1,20 +1,16 @@
 //! Fixed plans and events. Only this file builds the model's values.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use itertools::Itertools;
-use ratatui::Terminal;
-use ratatui::backend::TestBackend;
-use ratatui::buffer::Buffer;
 
-use crate::console::tui::look::Look;
-use crate::console::tui::state::State;
-use crate::console::tui::update::{Effect, Input, update};
-use crate::console::tui::view::view;
 use crate::model::case::{Backend, Case};
+use crate::model::element::{Datatype, Op};
 use crate::model::event::{Event, Waiting};
+use crate::model::fault::{Damage, Fault, FaultKind};
 use crate::model::result::*;
+use crate::model::series::Moment;
 use crate::model::setup::{Fabric, Launch, RankInfo};
 use crate::model::units::{MIB, doubling};
 use crate::stats::histogram::TimeHistogram;
@@ -57,7 +53,7 @@ pub fn launched(backend: Backend, library: &str, host: &str, pinned: bool) -> Ev
         variant: None,
         fabric: Fabric { library: library.into(), transport: "shm".into(), ..Default::default() },
         launcher: "local".into(),
-        command: Vec::new(),
+        command: vec!["fabscope".into(), "worker".into()],
         slurm_job: None,
         env: Default::default(),
         clock: Default::default(),
@@ -89,6 +85,7 @@ fn figures(point: &Point, typical_ns: f64, last: bool) -> Figures {
         time_ns: Some(Times {
             typical: typical_ns,
             ci95: last.then(|| around(typical_ns)),
+            mean: typical_ns * 1.02,
             p50: histogram.percentile(0.5),
             p99: histogram.percentile(0.99),
             p999: histogram.percentile(0.999),
@@ -161,71 +158,119 @@ pub fn whole_run() -> Vec<Event> {
     events
 }
 
-/// A state, driven as `watch` drives it.
-pub struct Viewer {
-    pub state: State,
-    pub now: Duration,
+fn after(mut result: RunResult, events: impl IntoIterator<Item = Event>) -> RunResult {
+    events.into_iter().for_each(|event| result.apply(&event));
+    RunResult { status: RunStatus::Complete, ..result }
 }
 
-impl Viewer {
-    pub fn of(plan: RunResult) -> Viewer {
-        Viewer { state: State::new(plan, Look { ascii: false, colour: true }), now: Duration::ZERO }
-    }
-
-    /// Has seen [`whole_run`] until `point` was finished.
-    pub fn after(point: usize) -> Viewer {
-        let mut viewer = Viewer::of(plan());
-        for event in whole_run() {
-            viewer.send([event]);
-            if viewer.state.live.result.points[point].is_finished() {
-                break;
-            }
-        }
-        viewer.tick(Duration::from_secs(1));
-        viewer
-    }
-
-    pub fn finished() -> Viewer {
-        let mut viewer = Viewer::after(5 * SIZES - 1);
-        viewer.send([Event::Finished(RunStatus::Complete)]);
-        viewer
-    }
-
-    /// Sends the events within one tick.
-    pub fn send(&mut self, events: impl IntoIterator<Item = Event>) -> Vec<Effect> {
-        let mut effects =
-            events.into_iter().flat_map(|e| update(&mut self.state, Input::Run(e))).collect_vec();
-        effects.extend(self.tick(Duration::from_millis(200)));
-        effects
-    }
-
-    pub fn tick(&mut self, time: Duration) -> Vec<Effect> {
-        self.now += time;
-        update(&mut self.state, Input::Tick(self.now))
-    }
-
-    /// Types the keys, and returns their effects other than drawing.
-    pub fn press(&mut self, keys: &str) -> Vec<Effect> {
-        let key = |typed| match typed {
-            '\n' => KeyCode::Enter.into(),
-            '\x1b' => KeyCode::Esc.into(),
-            '\x03' => KeyEvent::new(KeyCode::Char('c'), KeyModifiers::CONTROL),
-            '\x1a' => KeyEvent::new(KeyCode::Char('z'), KeyModifiers::CONTROL),
-            _ => KeyCode::Char(typed).into(),
+/// From 8 KiB to 32 KiB its times are `factor` times the usual, under another library.
+pub fn launched_six_times(factor: f64) -> RunResult {
+    let cases =
+        ["pingpong", "bandwidth"].map(|name| (case(name, Backend::Mpi), doubling(1024, MIB)));
+    let plan = plan_of(cases.into());
+    let library = if factor > 1.0 { "Open MPI v5.0.3" } else { "Open MPI v4.1.4" };
+    let launches = (0..6).map(|_| launched(Backend::Mpi, library, "cn01", true));
+    let points = (0..plan.points.len()).map(|at| measured(&plan, at, 512, true));
+    let mut result = after(plan.clone(), launches.chain(points));
+    for point in &mut result.points {
+        let factor = if (8192..=32768).contains(&point.size) { factor } else { 1.0 };
+        let typical_ns = point.by_launch[0].typical_ns * factor;
+        point.figures = Figures {
+            interval_from: Some(IntervalFrom::Launches),
+            ..figures(point, typical_ns, true)
         };
-        let effects =
-            keys.chars().flat_map(|typed| update(&mut self.state, Input::Key(key(typed))));
-        effects.filter(|effect| *effect != Effect::Redraw).collect()
+        let of_launch = |launch| LaunchFigure {
+            launch,
+            typical_ns: typical_ns * (0.99 + 0.004 * launch as f64),
+            ..Default::default()
+        };
+        point.by_launch = (0..6).map(of_launch).collect();
     }
+    result
+}
 
-    pub fn buffer(&self, width: u16, height: u16) -> Buffer {
-        let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
-        terminal.draw(|frame| view(&self.state, frame)).unwrap().buffer.clone()
+/// A non-blocking one, in which rank 2 is late.
+pub fn collective(ranks: u32) -> RunResult {
+    let plan =
+        plan_of(vec![(Case { ranks, ..case("iallreduce", Backend::Mpi) }, doubling(1024, MIB))]);
+    let points = (0..plan.points.len()).map(|at| measured(&plan, at, 512, true));
+    let launch = launched(Backend::Mpi, "Open MPI v4.1.4", "cn01", true);
+    let mut result = after(plan.clone(), [launch].into_iter().chain(points));
+    for point in &mut result.points {
+        let overall = point.by_launch[0].typical_ns * 0.9;
+        let mean = |rank| {
+            RankMean::new(
+                rank,
+                overall * if rank == 2 { 1.1 } else { 0.8 - f64::from(rank) / 4000.0 },
+            )
+        };
+        let shares =
+            [(Phase::Pure, 0.7), (Phase::Post, 0.05), (Phase::Compute, 0.7), (Phase::Wait, 0.25)];
+        point.figures.phases_ns =
+            Some(shares.map(|(phase, share)| (phase, overall * share)).into());
+        point.figures.by_rank =
+            RankTimes::new((0..ranks).map(mean).collect(), Some((2, 0.97))).map(Arc::new);
+        (point.figures.rank_mean_ns, point.figures.overlap) = (Some(overall), Some(0.57));
     }
+    result
+}
 
-    pub fn screen(&self, width: u16, height: u16) -> String {
-        let buffer = self.buffer(width, height);
-        let line = |y| (0..width).map(|x| buffer[(x, y)].symbol()).join("").trim_end().to_string();
-        (0..height).map(line).join("\n")
-    }
+pub fn atomics() -> RunResult {
+    let (types, ops) = (
+        [Datatype::Int32, Datatype::Int64, Datatype::Double],
+        [Op::Min, Op::Sum, Op::Prod, Op::Band],
+    );
+    let cases = types.into_iter().cartesian_product(ops).map(|(datatype, op)| {
+        (
+            Case { datatype: Some(datatype), op: Some(op), ..case("atomic", Backend::Mpi) },
+            vec![datatype.width()],
+        )
+    });
+    let plan = plan_of(cases.collect());
+    let points = (0..11).map(|at| measured(&plan, at, u64::from(at != 9), true));
+    let launch = launched(Backend::Mpi, "Open MPI v4.1.4", "cn01", true);
+    let others = [wrong_data(6), dropped(11, PointStatus::Skipped, "band is for integers")];
+    after(plan.clone(), [launch].into_iter().chain(points).chain(others))
+}
+
+/// The first half of a soak of [`plan`], with a slump at its first point.
+pub fn soak() -> Vec<Event> {
+    let mut events = vec![
+        launched(Backend::Mpi, "Open MPI v4.1.4", "cn01", true),
+        started(0..SIZES, 0, None),
+        Event::Progress { stage: "soak of 10m: 50% done".into(), span: [0.5; 2] },
+        measured(&plan(), 0, 512, false),
+    ];
+    events.extend((1..=100).map(|sweep| {
+        let typical_ns = if (60..66).contains(&sweep) { 310.0 } else { 116.0 };
+        let moment = Moment {
+            at_s: f64::from(sweep) * 3.0,
+            sweeps: 1,
+            typical_ns,
+            worst_ns: typical_ns,
+            max_ns: None,
+        };
+        Event::Swept { point: 0, moment }
+    }));
+    events
+}
+
+pub fn stale_data(point: usize) -> [Event; 2] {
+    let damage = Damage {
+        offset: Some(0x3fc0),
+        wrong_bytes: Some(64),
+        expected: "71 ae 04 c9 3d 82 6b 1f".into(),
+        received: "e0 17 b5 c9 88 4c f3 a9".into(),
+        kind: FaultKind::Stale { matches: 140 },
+    };
+    let fault = Fault { rank: 1, host: "cn01".into(), from: Some(0), message: 204, damage };
+    let Event::Failure(failure) =
+        failure("wrong data: pingpong libfabric/shm at 64 KiB", &fault.to_string())
+    else {
+        unreachable!()
+    };
+    [
+        Event::WrongData { point, fault: Some(fault) },
+        Event::Failure(Failure { point: Some(point), ..failure }),
+    ]
 }

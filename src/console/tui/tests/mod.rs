@@ -1,4 +1,7 @@
-mod behaviour;
 mod fixture;
+mod forms;
+mod picking;
 mod robustness;
 mod screens;
+mod viewer;
+mod watching;

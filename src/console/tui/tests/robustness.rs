@@ -1,13 +1,18 @@
+use std::sync::LazyLock;
+
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::fixture::*;
+use super::viewer::Viewer;
 use crate::console::tui::run::Tally;
 use crate::model::case::Backend;
 use crate::model::event::Event;
 use crate::model::result::{PointStatus, RunResult, RunStatus};
+use crate::model::series::Moment;
 use crate::model::units::MAX_SIZE;
 
+const KEYS: &str = "[hjklgGfvzLFSrbxcdeuUwo/ sqyn?2235\n\t\x1b\x03\x7f↑↓←→⇟漢]{0,5}";
 const FOREIGN_TEXT: &str = "[a-z \n\t\x1b\u{9b}\u{301}é漢]{0,200}";
 
 fn event(plan: &RunResult, kind: u8, place: usize, text: &str) -> Event {
@@ -23,12 +28,79 @@ fn event(plan: &RunResult, kind: u8, place: usize, text: &str) -> Event {
         5 => stall(text),
         6 => Event::Warning(text.into()),
         7 => Event::Finished(RunStatus::Interrupted),
+        8 => Event::Output(vec![text.into()]),
+        9 => Event::Queued(text.into()),
+        10 => Event::Progress { stage: text.into(), span: [place as f64 / 1000.0; 2] },
         _ => measured(plan, point, place as u64 % 3, kind.is_multiple_of(2)),
     }
 }
 
+fn size() -> impl Strategy<Value = (u16, u16)> {
+    prop_oneof![
+        Just((80, 24)),
+        (0..82u16, 0..26u16),
+        (80..104u16, 24..32u16),
+        (100..200u16, 30..60u16)
+    ]
+}
+
+fn is_clean(viewer: &Viewer, (width, height): (u16, u16)) -> bool {
+    let screen = viewer.screen(width, height).replace('\n', "");
+    !screen.contains(char::is_control) && (screen.is_ascii() || !viewer.state.look.ascii)
+}
+
+/// A result of each family, with a stranger's text and figures wherever a file can have them.
+fn saved(text: &str, figure: f64) -> Vec<RunResult> {
+    static SOUND: LazyLock<[RunResult; 4]> = LazyLock::new(|| {
+        [launched_six_times(1.0), launched_six_times(1.4), collective(40), atomics()]
+    });
+    let spoilt = SOUND.iter().cloned().map(|mut result| {
+        (result.name, result.started) = (text.into(), text.into());
+        result.launches[0].fabric.library = text.into();
+        result.launches[0].ranks[0].host = text.into();
+        result.launches[0].output = vec![text.into()];
+        let point = &mut result.points[0];
+        (point.case.provider, point.figures.overlap) = (Some(text.into()), Some(figure));
+        point.by_launch.iter_mut().for_each(|launch| launch.typical_ns = figure.abs());
+        point
+            .figures
+            .time_ns
+            .iter_mut()
+            .for_each(|times| (times.typical, times.max) = (figure.abs(), Some(figure)));
+        point.figures.phases_ns.iter_mut().flatten().for_each(|(_, ns)| *ns = figure);
+        point.series.push(Moment {
+            at_s: figure,
+            sweeps: 2,
+            typical_ns: figure,
+            worst_ns: figure,
+            max_ns: None,
+        });
+        result
+    });
+    spoilt.chain(SOUND.iter().cloned()).collect()
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(3), cases: 64, ..Default::default() })]
+
+    #[test]
+    fn any_saved_result_keys_and_size_give_a_clean_screen(
+        text in FOREIGN_TEXT,
+        figure in prop_oneof![Just(0.0), Just(-1.0), Just(1e300), 0.0..1e9],
+        opening in "5j{0,7}b(gj{0,7}[c\n])?|1",
+        steps in prop::collection::vec((KEYS, size()), 1..24),
+        ascii: bool,
+    ) {
+        let mut viewer = Viewer::picker();
+        let files = saved(&text, figure).into_iter().enumerate();
+        viewer.saved = files.map(|(nth, result)| (format!("{text}{nth}.json"), Ok(result))).collect();
+        viewer.state.look.ascii = ascii;
+        viewer.press(&opening);
+        for (keys, size) in steps {
+            prop_assert!(is_clean(&viewer, size));
+            viewer.press(&keys);
+        }
+    }
 
     #[test]
     fn any_plan_events_keys_and_size_give_a_clean_screen(
@@ -38,9 +110,9 @@ proptest! {
         ),
         steps in prop::collection::vec(
             (
-                (0..16u8, 0..1000usize, FOREIGN_TEXT),
-                "[hjklgGfv sqyn?\n\x1b\x03]{0,3}",
-                prop_oneof![(0..82u16, 0..26u16), (80..104u16, 24..32u16), (100..200u16, 30..60u16)],
+                (0..18u8, 0..1000usize, FOREIGN_TEXT),
+                KEYS,
+                size(),
             ),
             1..24,
         ),
@@ -50,12 +122,11 @@ proptest! {
         let plan = plan_of(cases.into_iter().map(|(rate, sizes)| (benchmark(rate), sizes)).collect());
         let mut viewer = Viewer::of(plan.clone());
         viewer.state.look.ascii = ascii;
-        for ((kind, place, text), keys, (width, height)) in steps {
+        for ((kind, place, text), keys, size) in steps {
             viewer.send([event(&plan, kind, place, &text)]);
             viewer.press(&keys);
-            let screen = viewer.screen(width, height).replace('\n', "");
-            prop_assert!(!screen.contains(char::is_control) && (screen.is_ascii() || !ascii));
-            let run = &viewer.state.live;
+            prop_assert!(is_clean(&viewer, size));
+            let run = &viewer.watch().live;
             prop_assert_eq!(run.tally, Tally::of(&run.result.points));
         }
     }
@@ -64,7 +135,7 @@ proptest! {
 #[test]
 fn the_curve_draws_a_bounded_spread_of_thousands_of_sizes() {
     let plan = plan_of(vec![(case("pingpong", Backend::Mpi), (0..10_000).rev().collect())]);
-    let run = Viewer::of(plan).state.live;
+    let run = Viewer::of(plan).watch().live.clone();
     let sizes: Vec<u64> = run.cases[0].plotted.iter().map(|p| run.result.points[*p].size).collect();
     assert!(sizes.len() <= 257 && sizes.is_sorted());
     assert_eq!((sizes[0], sizes[sizes.len() - 1]), (0, 9999));

@@ -8,9 +8,9 @@ use ratatui::widgets::{Paragraph, Widget};
 
 use super::pane;
 use crate::console::tui::look::{ACCENT, BAD, DOUBT, FAINT, GOOD, STRONG};
-use crate::console::tui::run::{Run, Tally};
-use crate::console::tui::state::State;
+use crate::console::tui::run::Tally;
 use crate::console::tui::text::{fit, width, wrap};
+use crate::console::tui::watch::Watch;
 
 /// The selection's arrow, the mark and a space.
 const INDENT: &str = "   ";
@@ -18,8 +18,8 @@ const INDENT: &str = "   ";
 const COUNTED_LIST: usize = 34;
 const FOLDED_BAR: usize = 16;
 
-pub fn draw_list(state: &State, area: Rect, buffer: &mut Buffer) {
-    let (run, selected) = (state.shown(), state.case());
+pub fn draw_list(watch: &Watch, area: Rect, buffer: &mut Buffer) {
+    let (run, selected) = (watch.shown(), watch.case());
     let place = format!("{}/{}", selected + 1, run.cases.len());
     let area = pane::frame("Cases", &place, area, buffer);
     let rows = usize::from(area.height);
@@ -29,25 +29,26 @@ pub fn draw_list(state: &State, area: Rect, buffer: &mut Buffer) {
         if case == selected {
             selected_line = lines.len();
         }
-        lines.extend(entry(run, case, case == selected, usize::from(area.width) - 1));
+        lines.extend(entry(watch, case, case == selected, usize::from(area.width) - 1));
     }
     let sight = pane::in_sight(0..lines.len(), selected_line + 1, rows);
     Paragraph::new(lines[sight].to_vec()).render(area, buffer);
 }
 
 /// A long name is wrapped, not cut, since its end is what tells it from its neighbours.
-fn entry(run: &Run, case: usize, selected: bool, columns: usize) -> Vec<Line<'static>> {
+fn entry(watch: &Watch, case: usize, selected: bool, columns: usize) -> Vec<Line<'static>> {
+    let run = watch.shown();
     let tally = &run.cases[case].tally;
     let count = format!(" {}", count(tally));
     let below = columns - INDENT.len();
     let beside = if columns >= COUNTED_LIST { count.as_str() } else { "" };
     let room = below - beside.len();
     let style = if selected { STRONG } else { Style::new() };
-    let name = wrap(&run.first_point(case).case.to_string(), room);
+    let name = wrap(&run.cases[case].name, room);
     let gap = " ".repeat(room.saturating_sub(width(&name[0])));
     let mut lines = vec![Line::from_iter([
         Span::styled(if selected { ">" } else { " " }, ACCENT.bold()),
-        mark(run, case),
+        mark(watch, case),
         Span::styled(format!(" {}{gap}{beside}", name[0]), style),
     ])];
     let rest = wrap(&name[1..].join(" "), below - 1);
@@ -60,22 +61,24 @@ fn entry(run: &Run, case: usize, selected: bool, columns: usize) -> Vec<Line<'st
     lines
 }
 
-pub fn draw_folded(state: &State, area: Rect, buffer: &mut Buffer) {
-    let (run, case) = (state.shown(), state.case());
+pub fn draw_folded(watch: &Watch, area: Rect, buffer: &mut Buffer) {
+    let (run, case) = (watch.shown(), watch.case());
     let tally = &run.cases[case].tally;
     let mut right = Line::from_iter(bar(tally, FOLDED_BAR));
     right.push_span(format!(" {}", count(tally)));
     let place = Span::raw(format!("← case {}/{} →  ", case + 1, run.cases.len()));
     let room = usize::from(area.width).saturating_sub(place.width() + right.width() + 5);
-    let name = fit(&format!(" {}", run.first_point(case).case), room);
-    let left = Line::from_iter([place, mark(run, case), Span::styled(name, STRONG)]);
+    let name = fit(&format!(" {}", run.cases[case].name), room);
+    let left = Line::from_iter([place, mark(watch, case), Span::styled(name, STRONG)]);
     pane::ends(left, right, area, buffer);
 }
 
-fn mark(run: &Run, case: usize) -> Span<'static> {
+fn mark(watch: &Watch, case: usize) -> Span<'static> {
+    let run = watch.shown();
     let tally = &run.cases[case].tally;
     match () {
         _ if tally.failed > 0 => Span::styled("✗", BAD),
+        _ if watch.skipping.contains(&case) && tally.ok < tally.total() => Span::styled("-", FAINT),
         _ if run.running_case == Some(case) => Span::styled("▸", ACCENT),
         _ if tally.skipped == tally.total() => Span::styled("-", FAINT),
         _ if tally.done() == tally.total() => Span::styled("✓", GOOD),

@@ -5,21 +5,26 @@ use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 
+use crate::console::tui::dialog::Dialog;
 use crate::console::tui::look::{ACCENT, DOUBT};
-use crate::console::tui::state::{Chart, Dialog, State};
+use crate::console::tui::screens::Hint;
+use crate::console::tui::state::State;
 
-type Hint = (&'static str, &'static str);
-
-pub fn draw(state: &State, roomy: bool, area: Rect, buffer: &mut Buffer) {
-    let (prompt, mut hints) = match state.dialog {
-        Some(Dialog::ConfirmQuit) => {
-            (" Stop the run and quit? ", vec![("y", "yes"), ("n", "no, go on")])
+pub fn draw(state: &State, area: Rect, buffer: &mut Buffer) {
+    let (prompt, mut hints) = match &state.dialog {
+        Some(Dialog::Quit) => (" Stop the run and quit? ", vec![("y", "yes"), ("n", "no, go on")]),
+        Some(Dialog::Text { .. }) => ("", vec![("↑↓", "scroll"), ("Esc", "close")]),
+        Some(Dialog::Menu { .. }) => {
+            ("", vec![("↑↓", "select"), ("Enter", "choose"), ("Esc", "cancel")])
         }
-        Some(Dialog::Help) => ("", vec![("Esc", "close")]),
-        None if state.stopping && state.is_running() => {
+        Some(Dialog::Prompt { .. } | Dialog::Search { .. }) => {
+            ("", vec![("Ctrl-U", "clear"), ("Enter", "done"), ("Esc", "cancel")])
+        }
+        None if state.running().is_some_and(|watch| watch.stopping) => {
             (" Waiting for the workers to stop. ", vec![("Ctrl-C", "kill them")])
         }
-        None => ("", hints(state, roomy)),
+        None if (state.screen.is_typing)(state) => ("", (state.screen.hints)(state)),
+        None => ("", [(state.screen.hints)(state), vec![("?", "help"), ("q", "quit")]].concat()),
     };
     let line = |hints: &[Hint]| {
         let hints = hints.iter().flat_map(|(key, action)| {
@@ -32,24 +37,4 @@ pub fn draw(state: &State, roomy: bool, area: Rect, buffer: &mut Buffer) {
         hints.remove(0);
     }
     line(&hints).render(area, buffer);
-}
-
-fn hints(state: &State, roomy: bool) -> Vec<Hint> {
-    let running = state.is_running();
-    let queued = state.live.result.failures.len() - state.failures_dismissed;
-    let mut hints = match queued {
-        0 => vec![("↑↓", "size"), ("←→", "case")],
-        1 => vec![("↑↓", "scroll"), ("Enter", "dismiss")],
-        _ => vec![("↑↓", "scroll"), ("Enter", "next failure"), ("Esc", "dismiss all")],
-    };
-    if queued == 0 {
-        let other_chart = if state.chart == Chart::Curve { "histogram" } else { "curve" };
-        let freeze = if state.frozen.is_some() { "thaw" } else { "freeze" };
-        hints.extend((!roomy).then_some(("v", other_chart)));
-        hints.extend((running && state.follow.is_none()).then_some(("f", "follow")));
-        hints.extend(running.then_some(("Space", freeze)));
-    }
-    hints.extend(running.then_some(("s", "stop")));
-    hints.extend([("?", "help"), ("q", "quit")]);
-    hints
 }

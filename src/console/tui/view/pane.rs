@@ -9,8 +9,9 @@ use ratatui::symbols::merge::MergeStrategy;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Clear, Padding, Paragraph, Widget};
 
-use crate::console::tui::look::{FAINT, STRONG};
-use crate::console::tui::text::{counted, fit, width, wrap};
+use crate::console::tui::look::{ACCENT, FAINT, STRONG};
+use crate::console::tui::text::{cell, counted, fit, width, wrap};
+use crate::model::names::printable;
 
 const WIDEST_POPUP: u16 = 100;
 
@@ -88,4 +89,29 @@ pub fn popup(
         .padding(Padding::horizontal(1));
     Clear.render(area.outer(Margin::new(2, 0)), buffer);
     Paragraph::new(body).block(block).render(area, buffer);
+}
+
+/// A row of a list, behind the arrow that marks the selection.
+pub fn selectable(selected: bool, spans: impl IntoIterator<Item = Span<'static>>) -> Line<'static> {
+    let arrow = Span::styled(if selected { ">" } else { " " }, ACCENT.bold());
+    Line::from_iter([arrow].into_iter().chain(spans)).style(if selected {
+        STRONG
+    } else {
+        Style::new()
+    })
+}
+
+/// A line that is being typed, with its cursor, in exactly `columns`.
+pub fn typed(line: &tui_input::Input, columns: usize) -> [Span<'static>; 3] {
+    let text = printable(line.value()).replace('\n', " ");
+    let mut before: Vec<char> = text.chars().take(line.cursor()).collect();
+    before.drain(..before.len().saturating_sub(columns));
+    while width(&String::from_iter(&before)) + 2 > columns && !before.is_empty() {
+        before.remove(0);
+    }
+    let (before, mut rest) = (String::from_iter(before), text.chars().skip(line.cursor()));
+    let under = rest.next().unwrap_or('_').to_string();
+    let after =
+        cell(&String::from_iter(rest), columns.saturating_sub(width(&before) + width(&under)));
+    [before.into(), Span::styled(under, Style::new().reversed()), after.into()]
 }

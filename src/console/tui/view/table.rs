@@ -7,11 +7,12 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Paragraph, Widget};
 
+use super::compare::style_of;
 use super::pane;
 use crate::console::tui::look::{ACCENT, BAD, DOUBT, FAINT, GOOD, Look, STRONG};
-use crate::console::tui::state::State;
 use crate::console::tui::text::{fit, width};
-use crate::model::catalogue::Headline;
+use crate::console::tui::watch::Watch;
+use crate::model::catalogue::{Form, Headline};
 use crate::model::result::{Point, PointStatus, ValidationStatus, reach};
 use crate::model::units::{size_text, three_digits};
 
@@ -24,6 +25,7 @@ const LEGEND_ROOM: usize = 27;
 #[derive(Clone, Copy, PartialEq)]
 enum Column {
     Size,
+    Operation,
     Bandwidth,
     MessageRate,
     Typical,
@@ -32,6 +34,10 @@ enum Column {
     P99,
     P999,
     Max,
+    RankMean,
+    Bus,
+    Overlap,
+    Change,
     Valid,
 }
 
@@ -40,8 +46,12 @@ use Column::*;
 const FOR_TIME: &[Column] = &[Size, Typical, Interval, P50, P99, P999, Max, Valid];
 const FOR_RATE: &[Column] =
     &[Size, Bandwidth, Interval, MessageRate, Typical, P50, P99, P999, Max, Valid];
-/// These give way in turn where room is short. The histogram shows them too.
-const SPARE: [Column; 4] = [P50, P999, P99, Max];
+const FOR_COLLECTIVE: &[Column] =
+    &[Size, Typical, Interval, RankMean, P50, P99, P999, Max, Bus, Valid];
+const FOR_OVERLAP: &[Column] = &[Size, Typical, Interval, RankMean, P99, Max, Overlap, Valid];
+const FOR_GRID: &[Column] = &[Operation, Typical, Interval, P99, Max, Valid];
+/// These give way in turn where room is short. A chart or the explanation shows them too.
+const SPARE: [Column; 6] = [P50, P999, Max, P99, MessageRate, Bus];
 
 impl Column {
     fn heading(self, look: Look) -> String {
@@ -55,6 +65,11 @@ impl Column {
             P99 => "p99",
             P999 => "p99.9",
             Max => "max",
+            Operation => "operation",
+            RankMean => "OSU mean",
+            Bus => "bus MB/s",
+            Overlap => "overlap",
+            Change => "change       ",
             Valid => "valid",
         }
         .into()
@@ -63,17 +78,32 @@ impl Column {
     /// Enough for the usual figures, so that columns stay put as rows fill.
     fn least_width(self) -> usize {
         match self {
-            Size | Typical | Interval => 7,
+            Change => 14,
+            Operation => 9,
+            RankMean | Bus => 8,
+            Size | Typical | Interval | Overlap => 7,
             Bandwidth | MessageRate => 6,
             P50 | P99 | P999 | Max | Valid => 5,
         }
     }
 
-    fn cell(self, point: &Point, look: Look) -> Span<'static> {
+    fn cell(self, watch: &Watch, at: usize, look: Look) -> Span<'static> {
+        let point = &watch.shown().result.points[at];
         let figures = &point.figures;
         let times = figures.time_ns.as_ref();
         let (value, scale) = match self {
             Size => return size_text(point.size).into(),
+            Operation => {
+                let op = point.case.op.map(|op| format!("{op} ")).unwrap_or_default();
+                return (op + &point.case.datatype_name()).into();
+            }
+            Change => return change(watch, at, look),
+            Overlap => match figures.overlap {
+                Some(share) => return format!("{:.0}%", share * 100.0).into(),
+                None => (None, 1.0),
+            },
+            RankMean => (figures.rank_mean_ns, 1e3),
+            Bus => (figures.busbw, 1e6),
             Interval => return interval(point, look),
             Valid => return validity(point, look),
             Bandwidth => (figures.bytes_per_s, 1e6),
@@ -85,6 +115,17 @@ impl Column {
             Max => (times.and_then(|times| times.max), 1e3),
         };
         value.map_or(Span::styled(look.unknown(), FAINT), |v| three_digits(v / scale).into())
+    }
+}
+
+/// Of the typical time, against the baseline.
+fn change(watch: &Watch, at: usize, look: Look) -> Span<'static> {
+    match watch.change(at).map(|change| change.time) {
+        Some(time) => {
+            let figure = time.text().map(|figure| figure + " ").unwrap_or_default();
+            Span::styled(format!("{figure}{:<6}", time.verdict.word()), style_of(time.verdict))
+        }
+        None => Span::styled(format!("{}{:7}", look.unknown(), ""), FAINT),
     }
 }
 
@@ -134,28 +175,40 @@ pub fn absence(point: &Point, running: bool) -> Option<(String, Style)> {
     Some((point.reason.as_ref().map_or(word.into(), |reason| format!("{word}: {reason}")), style))
 }
 
-pub fn draw(state: &State, selected: &Point, area: Rect, buffer: &mut Buffer) {
-    let run = state.shown();
-    let all = run.cases[state.case()].points.clone();
-    let sight = pane::in_sight(all, state.selected, usize::from(area.height) - 3);
+pub fn draw(watch: &Watch, selected: &Point, look: Look, area: Rect, buffer: &mut Buffer) {
+    let run = watch.shown();
+    let case = &run.cases[watch.case()];
+    let sight = pane::in_sight(case.points.clone(), watch.selected, usize::from(area.height) - 3);
     let points = &run.result.points[sight.clone()];
     let benchmark = selected.case.benchmark;
-    let mut title = format!("{}, µs", benchmark.sample_meaning());
-    let with_case = format!("{} · {title}", selected.case);
+    let mut title = format!("{}, µs", selected.case.sample_meaning());
+    let with_case = format!("{} · {title}", case.name);
     if width(&with_case) + LEGEND_ROOM <= area.width.into() {
         title = with_case;
     }
     let area = pane::frame(&title, &legend(points), area, buffer);
 
     let (columns, lead) = match benchmark.headline() {
+        _ if case.is_grid => (FOR_GRID, Typical),
+        _ if benchmark.form == Form::NonBlocking => (FOR_OVERLAP, Typical),
+        _ if benchmark.collective().is_some() => (FOR_COLLECTIVE, Typical),
         Headline::Time => (FOR_TIME, Typical),
         Headline::Rate => (FOR_RATE, Bandwidth),
     };
-    let columns = lay_out(columns, points, state.look, usize::from(area.width) - GUTTER - 1);
-    let headings = columns.iter().map(|(column, to)| pad(column.heading(state.look).into(), *to));
+    let mut columns = columns.to_vec();
+    if watch.against_baseline().is_some() {
+        columns.insert(columns.len() - 1, Change);
+    }
+    let widest = |column: Column| {
+        let cells = sight.clone().map(|at| column.cell(watch, at, look).width());
+        (column, cells.fold(column.least_width(), usize::max))
+    };
+    let columns = columns.into_iter().map(widest).collect();
+    let columns = lay_out(columns, usize::from(area.width) - GUTTER - 1);
+    let headings = columns.iter().map(|(column, to)| pad(column.heading(look).into(), *to));
     let mut lines =
         vec![Line::from_iter([Span::raw("  ")].into_iter().chain(headings)).style(ACCENT)];
-    lines.extend(sight.map(|point| row(state, point, &columns, lead)));
+    lines.extend(sight.map(|point| row(watch, point, &columns, lead, look)));
     Paragraph::new(lines).render(area, buffer);
 }
 
@@ -166,12 +219,7 @@ fn legend(points: &[Point]) -> String {
 }
 
 /// The columns that fit, each with its width and the gap before it.
-fn lay_out(columns: &[Column], points: &[Point], look: Look, room: usize) -> Vec<(Column, usize)> {
-    let widest = |column: Column| {
-        let cells = points.iter().map(|point| column.cell(point, look).width());
-        cells.fold(column.least_width(), usize::max)
-    };
-    let mut columns = columns.iter().map(|column| (*column, widest(*column))).collect_vec();
+fn lay_out(mut columns: Vec<(Column, usize)>, room: usize) -> Vec<(Column, usize)> {
     let gap = |columns: &[(Column, usize)]| {
         room.saturating_sub(columns.iter().map(|(_, width)| width).sum()) / (columns.len() - 1)
     };
@@ -185,22 +233,28 @@ fn lay_out(columns: &[Column], points: &[Point], look: Look, room: usize) -> Vec
     columns
 }
 
-fn row(state: &State, at: usize, columns: &[(Column, usize)], lead: Column) -> Line<'static> {
-    let point = &state.shown().result.points[at];
-    let (selected, partial) = (at == state.selected, point.status == PointStatus::Partial);
+fn row(
+    watch: &Watch,
+    at: usize,
+    columns: &[(Column, usize)],
+    lead: Column,
+    look: Look,
+) -> Line<'static> {
+    let point = &watch.shown().result.points[at];
+    let (selected, partial) = (at == watch.selected, point.status == PointStatus::Partial);
     let mut line = Line::from_iter([
         Span::styled(if selected { ">" } else { " " }, ACCENT),
         Span::styled(if partial { "~" } else { " " }, DOUBT),
     ]);
     let cell = |&(column, to): &(Column, usize)| {
-        let cell = pad(column.cell(point, state.look), to);
+        let cell = pad(column.cell(watch, at, look), to);
         if column == lead && point.status == PointStatus::Ok {
             cell.patch_style(STRONG)
         } else {
             cell
         }
     };
-    if let Some((why, style)) = absence(point, state.is_running()) {
+    if let Some((why, style)) = absence(point, watch.is_running()) {
         let between: usize = columns[1..columns.len() - 1].iter().map(|(_, width)| width).sum();
         let why = format!("  {}", fit(&why, between - 2));
         let gap = " ".repeat(between.saturating_sub(width(&why)));

@@ -5,23 +5,26 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 
+use super::Chart;
 use super::plot::{Axis, Plot};
-use super::{pane, table};
 use crate::console::tui::look::{ACCENT, DOUBT, STRONG};
-use crate::console::tui::state::State;
 use crate::console::tui::text::{counted, width};
+use crate::console::tui::view::{pane, table};
+use crate::console::tui::watch::Watch;
 use crate::model::result::{Point, Times};
 use crate::model::units::{size_text, three_digits};
+
+pub static CHART: Chart = Chart::new("histogram", |_, _| true, draw);
 
 const EIGHTHS: [&str; 8] = ["▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"];
 const NS_PER_US: f64 = 1e3;
 
-pub fn draw(state: &State, point: &Point, area: Rect, buffer: &mut Buffer) {
-    let buckets = state.samples.as_ref().map_or(&[][..], |samples| &samples.buckets);
+fn draw(watch: &Watch, point: &Point, area: Rect, buffer: &mut Buffer) {
+    let buckets = watch.samples.as_ref().map_or(&[][..], |samples| &samples.buckets);
     let total = buckets.iter().fold(0, |total, (_, count)| count.saturating_add(total));
     let note = if total > 0 { counted(total, "sample") } else { String::new() };
     let area = pane::frame(&format!("{}: count by µs", size_text(point.size)), &note, area, buffer);
-    if let Some((why, _)) = table::absence(point, state.is_running()) {
+    if let Some((why, _)) = table::absence(point, watch.is_running()) {
         return pane::notice(&why, area, buffer);
     }
     let (Some(times), Some((fastest, _)), Some((slowest, _))) =

@@ -1,4 +1,4 @@
-//! Logarithmic axes, for both charts.
+//! The axes that charts have in common.
 
 use itertools::Itertools;
 use ratatui::buffer::Buffer;
@@ -13,7 +13,7 @@ const MARGIN: u16 = 6;
 /// The columns that a label of the level axis needs.
 const TICK_SPACING: u16 = 6;
 
-/// Its ends and ticks are logarithms to base 2.
+/// Its ends and ticks are logarithms to base 2, unless it is [`Axis::from_zero`].
 pub struct Axis {
     pub low: f64,
     pub high: f64,
@@ -23,9 +23,7 @@ pub struct Axis {
 impl Axis {
     /// Holds both positive values. It ends on 1, 2 or 5, so it stays put while figures settle.
     pub fn decimal(least: f64, most: f64, most_ticks: usize) -> Axis {
-        let value = |step: i32| {
-            [1.0, 2.0, 5.0][step.rem_euclid(3) as usize] * 10f64.powi(step.div_euclid(3))
-        };
+        let value = one_two_five;
         let low = (-30..60).rfind(|step| value(*step) <= least).unwrap_or(-30);
         let high = (low + 1..60).find(|step| value(*step) >= most).unwrap_or(60);
         let every = |stride: i32| (low..=high).filter(|step| step % stride == 0).collect_vec();
@@ -33,6 +31,17 @@ impl Axis {
         let steps = steps.filter(|steps| steps.len() >= 2).unwrap_or(vec![low, high]);
         let ticks = steps.into_iter().map(|step| (value(step).log2(), short(value(step))));
         Axis { low: value(low).log2(), high: value(high).log2(), ticks: ticks.collect() }
+    }
+
+    /// Linear, with a tick every 1, 2 or 5 of some decade.
+    pub fn from_zero(most: f64, most_ticks: usize) -> Axis {
+        let spans = most_ticks.max(2) - 1;
+        let step =
+            (-30..60).map(one_two_five).find(|step| step * spans as f64 >= most).unwrap_or(1.0);
+        let count = ((most / step).ceil() as usize).clamp(1, spans);
+        let label = |nth: usize| if nth == 0 { "0".into() } else { short(step * nth as f64) };
+        let ticks = (0..=count).map(|nth| (step * nth as f64, label(nth)));
+        Axis { low: 0.0, high: step * count as f64, ticks: ticks.collect() }
     }
 
     /// From 0 at the low end to 1 at the high end.
@@ -46,6 +55,10 @@ impl Axis {
     fn cell(&self, log: f64, cells: u16) -> u16 {
         (self.fraction(log) * f64::from(cells - 1)).round() as u16
     }
+}
+
+fn one_two_five(step: i32) -> f64 {
+    [1.0, 2.0, 5.0][step.rem_euclid(3) as usize] * 10f64.powi(step.div_euclid(3))
 }
 
 /// `0.05`, `200`, `10k`

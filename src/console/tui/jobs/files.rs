@@ -1,0 +1,67 @@
+//! The files that the console writes on request: profiles and exports.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+
+use super::preview::default_backend;
+use crate::console::compare::Side;
+use crate::console::compare::gate::Baseline;
+use crate::console::export::{self, Format};
+use crate::console::profile::library;
+use crate::console::tui::form::Form;
+use crate::console::{request, store};
+use crate::model::result::RunResult;
+
+pub struct NewFile {
+    pub path: PathBuf,
+    pub content: Content,
+    pub replace: bool,
+}
+
+pub enum Content {
+    Profile(Box<Form>),
+    Export { format: Format, name: String, result: Arc<RunResult>, baseline: Option<Arc<Baseline>> },
+}
+
+/// `~/` is the home folder, as in a shell.
+pub fn path_of(typed: &str) -> PathBuf {
+    match typed.strip_prefix("~/").zip(std::env::home_dir()) {
+        Some((rest, home)) => home.join(rest),
+        None => typed.into(),
+    }
+}
+
+impl NewFile {
+    /// Says what was written. `None` if the file exists and may not be replaced.
+    pub fn write(&self) -> Result<Option<String>> {
+        if !self.replace && self.path.symlink_metadata().is_ok() {
+            return Ok(None);
+        }
+        let shown = self.path.display();
+        let (text, news) = match &self.content {
+            Content::Export { format, name, result, baseline } => {
+                let base = baseline.as_ref().map(|it| Side { name: &it.name, result: &it.result });
+                let text = export::render(*format, Side { name, result }, base)?;
+                (text, format!("Exported to {shown}"))
+            }
+            Content::Profile(form) => {
+                let (name, flags) = form.parse().map_err(|error| anyhow!(error))?;
+                let profile = || request::profile(name.as_deref(), &flags);
+                let text = library::as_toml(&profile, &default_backend)?;
+                if let Some(folder) = library::folder().filter(|it| self.path.starts_with(it)) {
+                    std::fs::create_dir_all(&folder)
+                        .with_context(|| format!("cannot make {}", folder.display()))?;
+                }
+                let left_out = match flags.case.is_empty() && flags.duration.is_none() {
+                    true => "Saved",
+                    false => "Saved, without --case and --duration,",
+                };
+                (text, format!("{left_out} as {shown}"))
+            }
+        };
+        store::write(&self.path, self.replace, &text)?;
+        Ok(Some(news))
+    }
+}
