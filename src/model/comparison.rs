@@ -37,8 +37,8 @@ pub struct Comparison {
     pub points: Vec<PointChange>,
     /// How many points only the new side has measured.
     pub added: usize,
-    /// How many more only it has, and failed in. Any fails the comparison.
-    pub added_and_failed: usize,
+    /// What went wrong in the new side's run, in whichever point. It fails the comparison.
+    pub new_failure: Option<String>,
     pub differences: Vec<Difference>,
     /// For two link maps, which have no `points`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -127,7 +127,7 @@ impl std::fmt::Display for Difference {
 
 impl Comparison {
     pub fn fails(&self) -> bool {
-        self.added_and_failed > 0 || self.verdicts().any(Verdict::fails)
+        self.new_failure.is_some() || self.verdicts().any(Verdict::fails)
     }
 
     pub fn verdicts(&self) -> impl Iterator<Item = Verdict> {
@@ -143,8 +143,7 @@ impl Comparison {
         let tails = tails.filter(|tail| tail.verdict == Verdict::Slower).count();
         let tails = (tails > 0).then(|| format!("{tails} with a slower tail"));
         let added = (self.added > 0).then(|| format!("{} new and not judged", self.added));
-        let failed = (self.added_and_failed > 0)
-            .then(|| format!("{} new and FAILED", self.added_and_failed));
+        let failed = self.new_failure.as_ref().map(|title| format!("the new run FAILED ({title})"));
         verdicts.chain(tails).chain(added).chain(failed).join(", ")
     }
 }

@@ -6,6 +6,7 @@
 mod commands;
 mod damage;
 mod logs;
+mod suspicion;
 mod tools;
 
 use fabscope::console::import::{self, Hints};

@@ -48,7 +48,12 @@ pub fn compare(base: Side, new: Side, options: &Options) -> Result<Comparison> {
         margin: options.margin,
         points: Vec::new(),
         added: 0,
-        added_and_failed: 0,
+        new_failure: new
+            .result
+            .failures
+            .iter()
+            .find(|it| !it.kind.is_gate())
+            .map(|it| it.title.clone()),
         differences: Vec::new(),
         links: None,
     };
@@ -62,13 +67,11 @@ pub fn compare(base: Side, new: Side, options: &Options) -> Result<Comparison> {
         "a link map compares only with another link map"
     );
     let (pairs, added) = paired(base, new, options)?;
-    let added_with =
-        |status| added.iter().filter(|place| new.result.points[**place].status == status).count();
+    let is_measured = |place: &&usize| new.result.points[**place].status == PointStatus::Ok;
     let judged = |pair: &Pair| point_change(base.result, new.result, pair, options.margin);
     Ok(Comparison {
         points: pairs.iter().map(judged).collect(),
-        added: added_with(PointStatus::Ok),
-        added_and_failed: added_with(PointStatus::Failed),
+        added: added.iter().filter(is_measured).count(),
         differences: differences::between(base.result, new.result, &pairs),
         ..empty
     })

@@ -5,7 +5,7 @@ use fastrand::Rng;
 use super::gate::Baseline;
 use super::*;
 use crate::model::case::{Case, Validate};
-use crate::model::result::Figures;
+use crate::model::result::{Failure, FailureKind, Figures};
 use crate::model::setup::{Fabric, Launch, RankInfo};
 
 const STEADY: [f64; 6] = [100.0, 101.0, 99.0, 100.5, 99.5, 100.0];
@@ -139,12 +139,16 @@ fn a_variant_is_held_against_one_of_another_name_only_on_request() {
 }
 
 #[test]
-fn a_failed_point_that_only_the_new_side_has_fails_the_comparison() {
+fn wrong_data_in_a_point_that_only_the_new_side_has_fails_the_comparison() {
     let case = case("pingpong");
     let mut new = result(&[(&case, 8, 1.0), (&case, 16, 1.0)]);
     new.points[1].status = PointStatus::Failed;
+    let (kind, title) = (FailureKind::WrongData, "wrong data".into());
+    new.failures.push(Failure { kind, title, detail: String::new(), repeat: None, point: Some(1) });
     let comparison = with(&result(&[(&case, 8, 1.0)]), &new, &Options::default());
-    assert!(comparison.fails() && comparison.summary() == "1 same, 1 new and FAILED");
+    assert!(
+        comparison.fails() && comparison.summary() == "1 same, the new run FAILED (wrong data)"
+    );
 }
 
 #[test]

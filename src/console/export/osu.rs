@@ -125,6 +125,7 @@ fn datatype_line(datatype: Option<Datatype>) -> String {
     let name = datatype.map_or("CHAR".into(), |datatype| {
         let name = datatype.to_string().to_uppercase().replace('-', "_");
         match (datatype, datatype.class()) {
+            (Datatype::Int8, _) => "CHAR".into(),
             (Datatype::Int32, _) => "INT".into(),
             (Datatype::Long | Datatype::UnsignedLong, _) => name,
             (_, Class::Signed | Class::Unsigned) => name + "_T",
@@ -165,7 +166,9 @@ fn memory_line(Memory(first, second): Memory) -> String {
 /// All that comes before the column titles.
 fn preamble(case: &Case, largest: u64) -> Vec<String> {
     let title = title(case, largest);
-    let datatype = case.benchmark.has_sizes().then(|| datatype_line(case.datatype));
+    // An imported reduction may not tell what it computed with.
+    let is_known = case.datatype.is_some() || case.op.is_none();
+    let datatype = (case.benchmark.has_sizes() && is_known).then(|| datatype_line(case.datatype));
     let mut lines = match case.benchmark.pattern {
         Pattern::Startup => vec![title],
         Pattern::OneSided(..) | Pattern::Atomic(_) => {

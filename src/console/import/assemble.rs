@@ -3,11 +3,11 @@
 use std::collections::{HashMap, HashSet};
 use std::time::SystemTime;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 
 use super::run::{Check, Row, Run};
-use super::{Hints, figures};
+use super::{Hints, figures, untold};
 use crate::model::case::{Case, Validate};
 use crate::model::result::{
     Failure, FailureKind, IntervalFrom, LaunchFigure, Point, PointStatus, RunResult, RunStatus,
@@ -63,7 +63,7 @@ pub fn result(name: &str, runs: Vec<Run>, hints: &Hints) -> Result<RunResult> {
     let mut points = Vec::new();
     let mut cases = 0;
     for (case, layers) in by_case(&runs) {
-        let layers = if hints.as_launches { vec![layers.concat()] } else { layers };
+        let layers = if hints.as_launches { vec![pooled(&case, layers, &runs)?] } else { layers };
         let is_repeated = layers.len() > 1;
         for (nth, mut entries) in (1..).zip(layers) {
             let case = Case { variant: is_repeated.then(|| format!("run {nth}")), ..case.clone() };
@@ -77,7 +77,9 @@ pub fn result(name: &str, runs: Vec<Run>, hints: &Hints) -> Result<RunResult> {
 
     let failures = runs.iter().filter_map(|run| failure(run)).collect_vec();
     let status = match failures.is_empty() {
-        true if runs.iter().any(|run| run.is_cut_short) => RunStatus::Interrupted,
+        true if runs.iter().any(|run| run.is_cut_short || !run.damaged.is_empty()) => {
+            RunStatus::Interrupted
+        }
         true => RunStatus::Complete,
         false => RunStatus::Failed,
     };
@@ -86,9 +88,35 @@ pub fn result(name: &str, runs: Vec<Run>, hints: &Hints) -> Result<RunResult> {
     Ok(RunResult { status, launches, warnings, failures, ..blank })
 }
 
+/// Runs are launches of one point only if nothing shows, or hides, a difference between them.
+fn pooled<'a>(case: &Case, layers: Vec<Vec<Entry<'a>>>, runs: &[&Run]) -> Result<Vec<Entry<'a>>> {
+    let told = layers.iter().flatten().map(|(_, launch, _)| runs[*launch]);
+    let told = told.dedup_by(|a, b| a.line == b.line).filter(|run| !run.command.program.is_empty());
+    if let Some((first, other)) = told
+        .tuple_windows()
+        .find(|(a, b)| a.command.fabric_settings() != b.command.fabric_settings())
+    {
+        bail!(
+            "--as-launches: the runs at lines {} and {} have different settings",
+            first.line,
+            other.line
+        );
+    }
+    ensure!(
+        layers.len() == 1 || case.known_ranks().is_some(),
+        untold(format!(
+            "--as-launches: the runs of {} may differ in their ranks. Give --ranks",
+            case.benchmark
+        ))
+    );
+    Ok(layers.concat())
+}
+
 fn by_case<'a>(runs: &[&'a Run]) -> Vec<(Case, Vec<Vec<Entry<'a>>>)> {
     let (mut cases, mut places) = (Vec::new(), HashMap::new());
     for (launch, run) in runs.iter().enumerate() {
+        let is_unplaced =
+            run.wrong_data.is_some() && run.rows().all(|row| row.check != Check::Failed);
         for (case, rows) in &run.tables {
             let is_checked = rows.iter().any(|row| row.check != Check::None);
             let validate = if is_checked { Validate::Sample } else { Validate::Off };
@@ -98,16 +126,17 @@ fn by_case<'a>(runs: &[&'a Run]) -> Vec<(Case, Vec<Vec<Entry<'a>>>)> {
                 cases.push((case, Layers::default()));
                 cases.len() - 1
             });
-            cases[place]
-                .1
-                .add(&rows.iter().map(|row| (row, launch, check(run, row))).collect_vec());
+            let entry = |row: &'a Row| (row, launch, check(run, row, is_unplaced));
+            cases[place].1.add(&rows.iter().map(entry).collect_vec());
         }
     }
     cases.into_iter().map(|(case, layers)| (case, layers.layers)).collect()
 }
 
-fn check(run: &Run, row: &Row) -> Check {
+/// Wrong data that no row owns up to `is_unplaced`: it may be any row's.
+fn check(run: &Run, row: &Row, is_unplaced: bool) -> Check {
     match row.check {
+        Check::Passed if is_unplaced => Check::Failed,
         Check::Claimed if run.wrong_data.is_some() => Check::Failed,
         Check::Claimed if run.is_vouched_for => Check::Passed,
         check => check,

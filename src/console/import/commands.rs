@@ -59,8 +59,10 @@ impl Command {
         // A root prompt would make a comment of it all.
         let text = Some(text).filter(|text| text.split_whitespace().any(is_program))?;
         let words = shell_words::split(&text.replace("# ", " ").replace(';', " ; ")).ok()?;
-        let is_break =
-            |word: &String| ["&", "&&", ";", "|", "||", ">", ">>"].contains(&word.as_str());
+        let is_break = |word: &String| {
+            ["&", "&&", ";", "|", "||", "|&"].contains(&word.as_str())
+                || word.trim_start_matches(['1', '2', '&']).starts_with('>')
+        };
         let calls = words.split(is_break).filter_map(|call| {
             let at = call.iter().position(|word| is_program(word))?;
             Some((file_name(&call[at]), [call[..at].to_vec(), call[at + 1..].to_vec()]))
@@ -92,7 +94,9 @@ impl Command {
             // After a colon, more ranks follow.
             let is_whole = !before.iter().chain(own).any(|word| word == ":");
             let launch = &before[before.iter().position(is_launcher).filter(|_| is_whole)?..];
-            count(value_in(launch, &["-np", "--np", "-n", "--ntasks"])?)
+            // A later `-n` may be a wrapper's, such as nice's.
+            let flags = ["-np", "--np", "-n", "--ntasks"];
+            count((2..=launch.len()).find_map(|end| value_in(&launch[..end], &flags))?)
         };
         self.lines.iter().map(of_line).all_equal_value().ok()?
     }

@@ -21,7 +21,8 @@ const LONGEST_QUOTE: usize = 300;
 /// The most cases that the rows of one table take turns among: the windows of `osu_mbw_mr -V`.
 const INTERLEAVED_CASES: usize = 8;
 
-const WRONG_DATA: [&str; 6] = [
+const WRONG_DATA: [&str; 7] = [
+    "fabscope: error: wrong data",
     "DATA VALIDATION ERROR",
     "failed validation of",
     "fail data validation",
@@ -29,7 +30,18 @@ const WRONG_DATA: [&str; 6] = [
     "Data check error",
     "content is corrupted",
 ];
-const CRASHES: [&str; 15] = [
+const CRASHES: [&str; 26] = [
+    "fabscope: error: a rank",
+    "fabscope: error: stalled",
+    "oom_kill",
+    "oom-kill",
+    ": Out Of Memory",
+    ": Killed",
+    ": Terminated",
+    ": Aborted",
+    ": Bus error",
+    "[error] fabtests:",
+    "error while loading shared libraries",
     "Segmentation fault",
     "Process received signal",
     "Caught signal",
@@ -117,12 +129,14 @@ impl<'a> Log<'a> {
 
     /// Looks at a line that is no reader's.
     pub fn note(&mut self, line: &Line) -> Result<()> {
-        if !line.text.starts_with('|') && !ANY_SIGN.is_match(line.raw) {
+        // Other output can come between a row of OSU's and its verdict.
+        let is_verdict = line.text == "Fail";
+        if !is_verdict && !line.text.starts_with('|') && !ANY_SIGN.is_match(line.raw) {
             return Ok(());
         }
         let says = |signs: &[&str]| signs.iter().any(|sign| line.raw.contains(sign));
         let quote = || line.raw.trim().chars().take(LONGEST_QUOTE).collect();
-        if says(&WRONG_DATA) {
+        if is_verdict || says(&WRONG_DATA) {
             let run = self.run_at(line)?;
             self.runs[run].wrong_data.get_or_insert_with(quote);
         } else if says(&CRASHES) {

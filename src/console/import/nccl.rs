@@ -104,6 +104,9 @@ impl Nccl {
     fn begin_table(&mut self, titles: &[&str], log: &mut Log) -> Result<()> {
         let (benchmark, hints) = (self.benchmark(log)?, log.hints);
         let run = &mut log.runs[self.run];
+        if run.command.value(&["-a", "--average"]).is_some_and(|average| average != "1") {
+            run.leave_out("its times are not the mean over ranks");
+        }
         let halves = titles.iter().filter(|title| **title == "time").count();
         let Some(benchmark) = benchmark.filter(|_| halves > 0 && run.left_out.is_none()) else {
             run.leave_out(if halves > 0 { NO_EQUAL } else { "its times are the CPU's" });
@@ -146,6 +149,9 @@ impl Nccl {
             ["Rank", rank, ..] if self.heading < Some(TITLES) => {
                 if after("Group").is_some_and(|group| group != "0") {
                     run.leave_out("its ranks are split into groups that run at once");
+                }
+                if comment.contains("AMD ") {
+                    run.leave_out("fabscope has no ROCm memory");
                 }
                 let rank = rank.parse().ok().filter(|rank| *rank < MAX_COUNT);
                 let pid = after("Pid").and_then(|pid| pid.parse().ok());
@@ -252,7 +258,13 @@ impl Reader for Nccl {
                     log.add(self.run, &case, Row { size: size_of(&case, size, &row)?, ..row })?;
                 }
             }
-            Some((_, Err(why), _)) => log.runs[self.run].leave_out(&why),
+            Some((_, Err(why), rows)) => {
+                let run = &mut log.runs[self.run];
+                if rows.iter().any(|row| row.check == Check::Failed) {
+                    run.wrong_data.get_or_insert_with(|| line.text.to_string());
+                }
+                run.leave_out(&why);
+            }
             None => log.reject(self.run, line),
         }
         Ok(true)

@@ -18,6 +18,13 @@ pub struct Printed {
 impl Printed {
     /// Reads digits with at most one point, times ten to the `power`.
     pub fn read(cell: &str, power: i32) -> Option<Printed> {
+        // nccl-tests prints what would overflow its column as `1.2e+07`.
+        if let Some((digits, exponent)) = cell.split_once("e+").filter(|(_, it)| it.len() == 2) {
+            return Printed::read(
+                digits,
+                power + exponent.parse::<u8>().ok().filter(|it| *it < 20)? as i32,
+            );
+        }
         let (whole, fraction) = cell.split_once('.').unwrap_or((cell, ""));
         if whole.is_empty() || cell.len() > LONGEST_CELL {
             return None;

@@ -174,6 +174,14 @@ pub fn mpi_datatype(name: &str, is_computed_with: bool) -> Result<Option<Datatyp
         "MPI_FLOAT" => Datatype::Float,
         "MPI_DOUBLE" => Datatype::Double,
         "MPI_LONG_DOUBLE" => Datatype::LongDouble,
+        other
+            if let Some(Ok(sized)) = other
+                .strip_prefix("MPI_")
+                .and_then(|name| name.strip_suffix("_T"))
+                .map(str::parse) =>
+        {
+            sized
+        }
         other => return Err(format!("fabscope has no datatype {other}")),
     }))
 }

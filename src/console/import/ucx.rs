@@ -211,8 +211,11 @@ impl Ucx {
 
     fn add(&self, figures: &Figures, log: &mut Log) -> Result<()> {
         let run = &mut log.runs[self.run];
-        let (command, is_cut_short) =
-            (run.command.clone(), run.damaged.last() > Some(&figures.line));
+        let command = run.command.clone();
+        let asked = command.value(&["-n"]).and_then(|count| count.parse::<u64>().ok());
+        // A report from the middle of a test looks just like the last.
+        let is_cut_short = run.damaged.last() > Some(&figures.line)
+            || !self.is_batch && asked > Some(figures.iterations);
         run.is_cut_short = is_cut_short;
         let told = Told { command: &command, server: self.server.clone().unwrap_or_default() };
         let test = told.test(log.hints)?.ok_or(NO_EQUAL.into());

@@ -94,10 +94,9 @@ fn titled_case(title: &Title, command: &Command, hints: &Hints) -> Result<Case, 
     }
     let managed = command.value(&["-d", "--accelerator"]).filter(|device| *device == "managed");
     if let Some(device) = managed.or(title.device.as_deref()) {
-        let on_device = run::memory(device, device)?;
         // Newer versions tell the two sides nowhere but on the command line.
         let sides = command.arguments().last_chunk().and_then(|[a, b]| run::memory(a, b).ok());
-        case.memory = sides.or(hints.memory).unwrap_or(on_device);
+        case.memory = sides.or(hints.memory).map_or_else(|| run::memory(device, device), Ok)?;
     }
     Ok(case)
 }
