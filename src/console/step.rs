@@ -3,17 +3,18 @@
 use std::ops::RangeInclusive;
 use std::sync::mpsc::channel;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use clap::Parser;
 use itertools::Itertools;
 
-use super::cli::RunFlags;
+use super::cli::{Cli, Command, RunFlags};
 use super::command::{self, Exit};
 use super::launch::{command_line, first_usable};
 use super::layers::search::{self, Found};
 use super::layers::{self, Layer};
 use super::profile::Profile;
 use super::profile::plan::Plan;
-use super::report::{self, note, table};
+use super::report::{self, headless, note, table};
 use super::request::{Outcome, Request};
 use super::run;
 use super::run::stop::Stop;
@@ -117,6 +118,19 @@ impl Search {
         });
         (result, found.ok())
     }
+}
+
+/// Runs the arguments of a `fabscope step` without printing. Gives the verdict, and where it is saved.
+pub fn unattended(words: Vec<String>, stop: &Stop) -> Result<String> {
+    let cli = Cli::try_parse_from(["fabscope".into()].into_iter().chain(words))?;
+    let Some(Command::Step { flags, .. }) = cli.command else { bail!("it is no search") };
+    let search = Search::new(Request::new(None, &flags, &first_usable)?)?;
+    let store = Store::create(None, false, &search.first_round().1)?;
+    let (result, found) = search.run(stop, drop);
+    let saved = store.finish(&result)?;
+    let failure = result.failures.first().map(headless::failure_text);
+    let found = found.with_context(|| failure.unwrap_or(ENDED_EARLY.into()))?;
+    Ok(format!("{found}\nits last round is saved in {}", saved.display()))
 }
 
 pub fn main(profile: Option<&str>, flags: &RunFlags) -> Result<Exit> {

@@ -14,7 +14,7 @@ pub fn lines(result: &RunResult) -> Vec<String> {
     let mut lines = Vec::new();
     for stack in stacks(result) {
         lines.push(format!("layers of {}: {}", stack.title(), stack.unit()));
-        lines.extend(rows(&stack));
+        lines.extend(rows(&stack, Columns::All));
         if !stack.pairs.is_empty() {
             lines.push(
                 "`a over b` on one transport is what a adds, if it runs on b; ~ is within the intervals"
@@ -36,7 +36,18 @@ pub fn lines(result: &RunResult) -> Vec<String> {
     lines
 }
 
-fn rows(stack: &Stack) -> Vec<String> {
+/// Beside the size.
+#[derive(Clone, Copy)]
+pub enum Columns {
+    All,
+    Figures,
+    Added,
+}
+
+pub const HEADING_ROWS: usize = 2;
+
+/// The headings, and then a row for each size.
+pub fn rows(stack: &Stack, columns: Columns) -> Vec<String> {
     let name = |layer: usize| &stack.layers[layer].name;
     // A figure leaves a place for its mark.
     let names = stack.layers.iter().map(|layer| format!("{} ", layer.name));
@@ -55,6 +66,14 @@ fn rows(stack: &Stack) -> Vec<String> {
         let added = stack.pairs.iter().map(|pair| stack.added(*pair, size));
         let added = added.map(|added| added.map_or("-".into(), |added| added.text()));
         rows.push([size.to_string()].into_iter().chain(figures).chain(added).collect());
+    }
+    let figures = 1..=stack.layers.len();
+    for row in &mut rows {
+        match columns {
+            Columns::All => {}
+            Columns::Figures => row.truncate(figures.end() + 1),
+            Columns::Added => drop(row.drain(figures.clone())),
+        }
     }
     aligned(&rows, |column| column > 0)
 }

@@ -5,7 +5,7 @@ pub mod comparison;
 pub mod dry_run;
 pub mod headless;
 mod imported;
-mod layers;
+pub mod layers;
 pub mod list;
 pub mod matrix;
 pub mod table;

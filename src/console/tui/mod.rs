@@ -38,6 +38,7 @@ use super::compare::gate::Baseline;
 use super::report::{dry_run, note};
 use super::request::{Outcome, Prepared};
 use super::run::stop::Stop;
+use super::step;
 use crate::model::event::Event;
 use crate::model::result::RunResult;
 
@@ -58,6 +59,7 @@ struct Console<'a> {
     stop: &'a Arc<Stop>,
     inputs: VecDeque<Input>,
     running: Option<Running>,
+    search: Option<JoinHandle<()>>,
     outcomes: Vec<Outcome>,
 }
 
@@ -73,7 +75,8 @@ struct Running {
 pub fn open(opening: Opening, stop: &Arc<Stop>, ascii: bool) -> Vec<Outcome> {
     let state = State::new(Look::from_env(ascii));
     let inputs = VecDeque::new();
-    let mut console = Console { state, stop, inputs, running: None, outcomes: Vec::new() };
+    let mut console =
+        Console { state, stop, inputs, running: None, search: None, outcomes: Vec::new() };
     match opening {
         Opening::Picker => {}
         Opening::Run(prepared) => console.start(*prepared, Form::of(std::env::args_os())),
@@ -87,6 +90,7 @@ pub fn open(opening: Opening, stop: &Arc<Stop>, ascii: bool) -> Vec<Outcome> {
         }
     }
     console.end_run();
+    console.search.into_iter().for_each(|search| search.join().expect("a search does not panic"));
     console.outcomes
 }
 
@@ -110,6 +114,17 @@ impl Console<'_> {
                     match effect {
                         Effect::Redraw => stale = true,
                         Effect::Start(prepared, form) => self.start(*prepared, Some(*form)),
+                        Effect::Search(words) => {
+                            let (to_console, bell) = (to_console.clone(), terminal.bell());
+                            let stop = self.stop.clone();
+                            stop.rearm();
+                            self.search = Some(std::thread::spawn(move || {
+                                let verdict = step::unattended(words, &stop);
+                                let verdict = verdict.map_err(|error| format!("{error:#}"));
+                                let _ = to_console.send(jobs::Done::Searched(verdict));
+                                bell.ring();
+                            }));
+                        }
                         Effect::Stop => self.stop.request(),
                         Effect::Skip(cases) => self.stop.skip(cases),
                         Effect::Suspend => terminal.suspend()?,

@@ -6,7 +6,7 @@ use ratatui::style::Style;
 
 use super::dialog::Dialog;
 use super::look::Look;
-use super::screens::{self, Screen, compare, history, profiles};
+use super::screens::{self, Screen, compare, history, layers, profiles};
 use super::watch::Watch;
 use crate::console::compare::gate::Baseline;
 
@@ -16,6 +16,7 @@ pub struct State {
     pub picker: profiles::Picker,
     pub history: history::History,
     pub compare: compare::Place,
+    pub layers: layers::Place,
     /// The run that this console started last.
     pub started: Option<Watch>,
     /// A saved result, which is shown in its place until it is closed.
@@ -27,7 +28,7 @@ pub struct State {
     pub dialog: Option<Dialog>,
     /// It stays in the status line until the next key.
     pub notice: Option<(String, Style)>,
-    /// A run is being planned, and will start next.
+    /// A run is being planned and will start next, or a step is being searched.
     pub is_starting: bool,
     pub files_being_written: usize,
     /// Whether the console closes as soon as nothing is under way.
@@ -42,6 +43,7 @@ impl State {
             picker: profiles::Picker::new(),
             history: history::History::default(),
             compare: compare::Place::default(),
+            layers: layers::Place::default(),
             started: None,
             opened: None,
             baseline: None,

@@ -41,6 +41,8 @@ pub enum Effect {
     Redraw,
     Job(Job),
     Start(Box<Prepared>, Box<Form>),
+    /// The arguments of a `fabscope step`.
+    Search(Vec<String>),
     Stop,
     /// By their places in the plan.
     Skip(Vec<usize>),
@@ -83,6 +85,9 @@ pub fn update(state: &mut State, input: Input) -> Vec<Effect> {
         effects.extend(wanted.into_iter().flatten().map(Effect::Job));
     }
     effects.extend(changed.then_some(Effect::Redraw));
+    if state.leaving && std::mem::take(&mut state.layers.may_stop_search) {
+        effects.push(Effect::Stop);
+    }
     let is_idle = state.running().is_none() && !state.is_starting && state.files_being_written == 0;
     effects.extend((state.leaving && is_idle).then_some(Effect::Leave));
     effects
@@ -154,6 +159,7 @@ fn on_done(state: &mut State, done: Done) -> Option<Effect> {
                 }
             }
         }
+        Done::Searched(verdict) => screens::layers::on_searched(state, verdict),
         Done::Exists(file) => {
             state.files_being_written -= 1;
             state.leaving = false;

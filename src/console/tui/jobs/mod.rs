@@ -52,6 +52,7 @@ pub enum Done {
     Opened(Purpose, PathBuf, Tried<Box<RunResult>>),
     Compared(u64, Vec<Compared>),
     Written(Tried<String>),
+    Searched(Tried<String>),
     Exists(Box<NewFile>),
 }
 

@@ -3,6 +3,7 @@
 pub mod compare;
 mod export;
 pub mod history;
+pub mod layers;
 pub mod profiles;
 mod rerun;
 pub mod run;

@@ -3,7 +3,7 @@
 use crossterm::event::{KeyCode, KeyEvent};
 use itertools::Itertools;
 
-use super::{Hint, PLAIN, Screen, export, history, rerun};
+use super::{Hint, PLAIN, Screen, export, history, layers, rerun};
 use crate::console::tui::dialog::Dialog;
 use crate::console::tui::look::DOUBT;
 use crate::console::tui::state::State;
@@ -26,7 +26,7 @@ const HELP: &[Hint] = &[
     ("f  Space", "follow the run again; freeze or thaw the view"),
     ("s  S", "stop the run and stay here; skip the selected case"),
     ("r", "run the case, the point or everything again"),
-    ("b  x", "choose a baseline; export"),
+    ("b  x  y", "choose a baseline; export; set the layers side by side"),
     ("Esc", "close the log, the large chart, or a saved result"),
     ("", ""),
     ("~  *", "partial: more rounds will come; noisy: short of its precision"),
@@ -75,6 +75,7 @@ fn on_key(state: &mut State, key: KeyEvent) -> Option<Effect> {
         KeyCode::Char('S') if watch.is_running() => return skip(state),
         KeyCode::Enter => state.dialog = explain::point(watch),
         KeyCode::Char('r') => state.dialog = rerun::menu(watch),
+        KeyCode::Char('y') => state.go_to(&layers::SCREEN),
         KeyCode::Char('x') => export::shown(state),
         KeyCode::Char('b') => history::choose_baseline(state),
         KeyCode::Char('/') => state.dialog = Some(Dialog::search("", find)),
