@@ -7,9 +7,9 @@ use std::collections::{BTreeMap, HashMap};
 
 use itertools::Itertools;
 
-use crate::model::case::{Backend, Case};
+use crate::model::case::{Backend, Case, RmaSync};
 use crate::model::catalogue::Headline;
-use crate::model::fabric_options::FabricOptions;
+use crate::model::fabric_options::{Completion, FabricOptions};
 use crate::model::result::{IntervalFrom, Point, PointStatus, RunResult};
 use crate::model::setup::UNKNOWN_TRANSPORT;
 use crate::model::units::{size_text, three_digits};
@@ -28,7 +28,9 @@ pub struct Stack<'a> {
 pub struct Layer<'a> {
     /// `libfabric/shm`, with any keys of its own.
     pub name: String,
-    pub transport: &'a str,
+    /// With `/` between them, if its launches did not agree.
+    pub transport: String,
+    nic: Option<&'a str>,
     /// The points that were measured to their end, by size.
     pub points: BTreeMap<u64, &'a Point>,
     pub steps: Vec<Step>,
@@ -89,8 +91,9 @@ pub fn stacks(result: &RunResult) -> Vec<Stack<'_>> {
             stacks.push(Stack { case, layers: Vec::new(), pairs: Vec::new() });
             stacks.len() - 1
         });
-        let transport = result.launch_of(points).map_or(UNKNOWN_TRANSPORT, |l| &l.fabric.transport);
-        let layer = stacks[place].layer_for(&first.case, transport);
+        let nic = result.launch_of(points).and_then(|launch| launch.ranks.first()?.nic.as_ref());
+        let (transport, nic) = (result.transports_of(points).join("/"), nic.map(|nic| &*nic.name));
+        let layer = stacks[place].layer_for(&first.case, transport, nic);
         layer.points.extend(points.iter().filter(is_measured).map(|point| (point.size, point)));
     }
     // The ops and datatypes of a matrix have a table of their own.
@@ -103,13 +106,24 @@ pub fn stacks(result: &RunResult) -> Vec<Stack<'_>> {
 }
 
 impl<'a> Stack<'a> {
-    fn layer_for(&mut self, case: &Case, transport: &'a str) -> &mut Layer<'a> {
+    fn layer_for(
+        &mut self,
+        case: &Case,
+        transport: String,
+        nic: Option<&'a str>,
+    ) -> &mut Layer<'a> {
         let shared = self.case.details();
         let own = case.details().into_iter().filter(|detail| !shared.contains(detail));
         let name = [case.path()].into_iter().chain(own).join(", ");
         let known = self.layers.iter().position(|l| l.name == name && l.transport == transport);
         let place = known.unwrap_or_else(|| {
-            self.layers.push(Layer { name, transport, points: BTreeMap::new(), steps: Vec::new() });
+            self.layers.push(Layer {
+                name,
+                transport,
+                nic,
+                points: BTreeMap::new(),
+                steps: Vec::new(),
+            });
             self.layers.len() - 1
         });
         &mut self.layers[place]
@@ -192,12 +206,24 @@ impl Layer<'_> {
         depth(self.case().backend)
     }
 
-    /// Over two transports, a difference says nothing of the layers.
+    /// Over two transports, or for other work, a difference says nothing of the layers.
     fn could_rest_on(&self, lower: &Layer) -> bool {
-        let is_shared = |part| lower.transport.split('+').contains(&part);
+        let parts = |layer: &Layer| layer.transport.split('+').sorted().join("+");
+        let work = |case: &Case| {
+            let is_delivered =
+                case.fabric.completion.is_none_or(|level| level == Completion::Delivery)
+                    && case.sync.is_none_or(|sync| sync == RmaSync::Flush);
+            (case.buffers, case.in_place == Some(true), is_delivered)
+        };
         self.depth() < lower.depth()
-            && self.transport != UNKNOWN_TRANSPORT
-            && self.transport.split('+').any(is_shared)
+            && parts(self) == parts(lower)
+            && !self.transport.is_empty()
+            && !self.transport.contains('/')
+            && !self.transport.contains(UNKNOWN_TRANSPORT)
+            && self.nic.zip(lower.nic).is_none_or(|(upper, lower)| upper == lower)
+            && work(self.case()) == work(lower.case())
+            // Each layer has algorithms of its own.
+            && self.case().benchmark.collective().is_none()
     }
 
     fn find_steps(&self) -> Vec<Step> {
@@ -298,6 +324,11 @@ mod tests {
             ("bandwidth", Tcp, "tcp", 3000.0),
             ("bibandwidth", Mpi, "unknown", 4000.0),
             ("bibandwidth", Ucx, "unknown", 3000.0),
+            ("message-rate", Ucx, "tcp+verbs", 1000.0),
+            ("message-rate", Tcp, "tcp", 3000.0),
+            // MPI gives each put a buffer of its own, and UCX does not.
+            ("put-bandwidth", Mpi, "shm", 4000.0),
+            ("put-bandwidth", Ucx, "shm", 3000.0),
         ];
         assert_eq!(added(&cases), ["mpi over ucx +1.00", "ucx over tcp ~", "mpi over tcp -25%"]);
     }

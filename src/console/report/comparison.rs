@@ -46,7 +46,8 @@ fn block(points: &[PointChange]) -> Vec<String> {
     let launches = launches.map(|[base, new]| format!("; launches: {base} -> {new}"));
     let mut lines = vec![comment(&format!(
         "{case}: {}{}",
-        case.sample_meaning(),
+        // Against another tool it is the mean over ranks, and otherwise the slowest rank's.
+        case.benchmark.collective().map_or(case.sample_meaning(), |_| "time per call"),
         launches.unwrap_or_default()
     ))];
     let mut rows = points.iter().map(row).collect_vec();

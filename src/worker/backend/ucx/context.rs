@@ -51,7 +51,7 @@ impl Context {
         if wiring.is_some_and(|wiring| wiring.one_host) && !config.names_devices()? {
             config.set(c"NET_DEVICES", &devices_within_host(&Devices::of_this_host()))?;
         }
-        config.start(features).map_err(|cause| {
+        config.start(features, wiring.map_or(1, |wiring| wiring.members)).map_err(|cause| {
             let all =
                 config.all_resources().map(|all| format!("; this host has: {}", all.join(", ")));
             unusable(library, "no usable transport", anyhow!("{cause}{}", all.unwrap_or_default()))
@@ -128,9 +128,11 @@ impl Config {
         self.library.check("ucp_config_modify", status)
     }
 
-    fn start(&self, features: ucp_feature) -> Result<Context> {
+    /// UCX leaves RC for DC or UD when it expects many `peers`, as it does under an MPI.
+    fn start(&self, features: ucp_feature, peers: u32) -> Result<Context> {
         let params = ucp_params_t {
-            field_mask: UCP_PARAM_FIELD_FEATURES.into(),
+            field_mask: (UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_ESTIMATED_NUM_EPS).into(),
+            estimated_num_eps: peers as usize,
             features: features.into(),
             ..Default::default()
         };
@@ -152,7 +154,7 @@ impl Config {
     /// What there would be with no restriction.
     fn all_resources(&self) -> Result<Vec<String>> {
         [c"TLS", c"NET_DEVICES"].into_iter().try_for_each(|name| self.set(name, "all"))?;
-        self.start(UCP_FEATURE_TAG)?.resources()
+        self.start(UCP_FEATURE_TAG, 1)?.resources()
     }
 }
 

@@ -3,8 +3,10 @@
 use itertools::Itertools;
 
 const WITHIN_HOST: [&str; 6] = ["self", "sysv", "posix", "cma", "knem", "xpmem"];
-/// These stage or map device memory, beside whichever lane reaches the peer.
-const FOR_GPUS: [&str; 4] = ["cuda_", "gdr_", "rocm_", "ze_"];
+/// `cuda_copy` and its kin stage device memory, beside whichever lane reaches the peer.
+const STAGING: &str = "_copy";
+/// `cuda_ipc` and its kin reach the peer, with device memory only.
+pub const BETWEEN_GPUS: &str = "_ipc/";
 /// A lane with no other role carries none of the data.
 const UPKEEP: [&str; 2] = ["wireup", "keepalive"];
 
@@ -35,7 +37,7 @@ pub fn of_context(description: &str) -> Vec<String> {
 /// The transport and the device, without its port, of each lane to the peer.
 fn to_peer(lanes: &[String]) -> impl Iterator<Item = (&str, &str)> {
     let parts = lanes.iter().filter_map(|lane| lane.split_once('/'));
-    let parts = parts.filter(|(name, _)| !FOR_GPUS.iter().any(|start| name.starts_with(start)));
+    let parts = parts.filter(|(name, _)| !name.ends_with(STAGING));
     parts.map(|(name, device)| (name, device.split_once(':').map_or(device, |(device, _)| device)))
 }
 
@@ -51,7 +53,9 @@ pub fn transport(lanes: &[String], is_efa: impl Fn(&str) -> bool) -> Option<Stri
 }
 
 pub fn network_device(lanes: &[String]) -> Option<&str> {
-    to_peer(lanes).find(|(name, _)| !WITHIN_HOST.contains(name)).map(|(_, device)| device)
+    to_peer(lanes)
+        .find(|(name, _)| !WITHIN_HOST.contains(name) && !name.ends_with("_ipc"))
+        .map(|(_, device)| device)
 }
 
 #[cfg(test)]
@@ -97,6 +101,11 @@ mod tests {
             ("shm+tcp".into(), Some("eth0.100"))
         );
         assert_eq!(verdict(&["ud_verbs/rdmap0s6:1".into()]).unwrap(), "efa");
+        let over_nvlink = ["cuda_ipc/cuda".into(), "rc_mlx5/mlx5_0:1".into()];
+        assert_eq!(
+            (verdict(&over_nvlink).unwrap(), network_device(&over_nvlink)),
+            ("cuda_ipc+verbs".into(), Some("mlx5_0"))
+        );
     }
 
     #[test]

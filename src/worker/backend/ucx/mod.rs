@@ -34,7 +34,10 @@ pub fn open(setup: &Setup, wiring: &Wiring) -> Result<(Link, Fabric)> {
         Some(_) => wiring.me,
         None => wiring.members - 1 - wiring.me,
     };
-    let lanes = if opposite == wiring.me { Vec::new() } else { lanes_to(&mut link, opposite)? };
+    let mut lanes = if opposite == wiring.me { Vec::new() } else { lanes_to(&mut link, opposite)? };
+    lanes.retain(|lane| {
+        setup.direct_memory().next().is_some() || !lane.contains(lanes::BETWEEN_GPUS)
+    });
     let is_efa = |device: &str| Devices::of_this_host().driver(device).as_deref() == Some("efa");
     let transport = lanes::transport(&lanes, is_efa);
     let fabric = Fabric {

@@ -86,6 +86,9 @@ impl Window {
             params.op_attr_mask |= UCP_OP_ATTR_FIELD_DATATYPE;
             if kind != AtomicKind::Update {
                 params.op_attr_mask |= UCP_OP_ATTR_FIELD_REPLY_BUFFER;
+            } else if case.fabric.completion == Some(Completion::Local) {
+                // Or an update that is merely queued is reported as complete.
+                params.op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
             }
         }
         let (level, flush_params) = (case.fabric.completion, with_flags(0));
