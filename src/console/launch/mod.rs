@@ -62,11 +62,13 @@ pub struct Site {
     pub job: Option<Job>,
     /// Compute hosts cannot open connections to this one.
     pub firewalled: bool,
+    /// A step that had a dead host may never end, and holds on to the others.
+    pub has_lost_a_step: bool,
 }
 
 impl Site {
     pub fn current() -> Site {
-        Site { job: Job::from_variables(&|name| std::env::var(name).ok()), firewalled: false }
+        Site { job: Job::from_variables(&|name| std::env::var(name).ok()), ..Site::default() }
     }
 
     fn job_env(&self) -> Vec<(String, String)> {

@@ -65,7 +65,7 @@ impl Srun {
             &layout.hosts,
         ));
         // Or the step waits for the one that started it.
-        if from_first_host || std::env::var_os("SLURM_STEP_ID").is_some() {
+        if from_first_host || site.has_lost_a_step || std::env::var_os("SLURM_STEP_ID").is_some() {
             words.push("--overlap".into());
         }
         words.extend(self.plugin.iter().map(|plugin| format!("--mpi={plugin}")));

@@ -76,6 +76,7 @@ impl Scan<'_> {
         let reason = message.lines().next().unwrap_or_default();
         let is_few = |hosts: &[usize]| !hosts.is_empty() && 2 * hosts.len() <= launched;
         self.fruitless += 1;
+        self.run.site.borrow_mut().has_lost_a_step = true;
         let is_explained = match setback {
             Setback::Other => false,
             Setback::Gathering(attendance) => {

@@ -14,6 +14,8 @@ use crate::model::catalogue::Benchmark;
 use crate::model::protocol::Hello;
 
 const MOST_CALLS: usize = 24;
+/// Calls that nobody answers cost a timeout each, and point at the launcher.
+const MOST_UNANSWERED: usize = 3;
 
 /// Who came to a launch that failed to gather.
 #[derive(Default)]
@@ -21,6 +23,7 @@ pub struct Attendance {
     absent: Vec<String>,
     /// None of them was held up by another.
     is_conclusive: bool,
+    is_unanswered: bool,
     launcher: &'static str,
 }
 
@@ -51,6 +54,7 @@ impl Attendance {
             is_conclusive: hosts.len() == 1
                 || session.recipe.invocations.len() > 1
                 || has_waited && !present.is_empty(),
+            is_unanswered: has_waited && present.is_empty() && hosts.len() > 1,
             launcher,
         }
     }
@@ -64,7 +68,7 @@ impl Attendance {
     ) -> Result<BTreeMap<String, String>, Trouble> {
         let mut found = BTreeMap::new();
         let settings = plain(run, self.launcher);
-        let mut open = Vec::new();
+        let (mut open, mut unanswered) = (Vec::new(), 0);
         match self.is_conclusive {
             true => found.extend(self.reasons(&output)),
             false => open.push(self.absent),
@@ -72,6 +76,10 @@ impl Attendance {
         for _ in 0..MOST_CALLS {
             let Some(hosts) = open.pop().filter(|hosts| !hosts.is_empty()) else { break };
             let (attendance, output) = call(run, &settings, &hosts).await?;
+            unanswered += usize::from(attendance.is_unanswered);
+            if unanswered == MOST_UNANSWERED {
+                return Ok(BTreeMap::new());
+            }
             if attendance.is_conclusive {
                 found.extend(attendance.reasons(&output));
                 continue;

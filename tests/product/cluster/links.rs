@@ -35,6 +35,9 @@ fn a_node_that_is_cut_off_is_named_and_the_others_are_measured() {
     let launcher = if cfg!(feature = "mpi") { "--backend mpi" } else { "--backend tcp" };
     let done = scan(&cluster, launcher).exits(1).names(&["node node2 unreachable"]);
     done.has_pairs(PointStatus::Ok, 6).prints("\n--exclude=node2\n");
+    // The first step never ends, and the next must not wait for it.
+    let done = scan(&cluster, "--backend tcp --launcher srun").exits(1);
+    done.names(&["node node2 unreachable"]).has_pairs(PointStatus::Ok, 6);
 }
 
 #[test]
