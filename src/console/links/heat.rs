@@ -59,7 +59,10 @@ impl Heat {
     }
 
     pub fn worst(&self, from: Range<usize>, to: Range<usize>) -> Option<(Edge, Shade)> {
-        let edges = from.flat_map(|from| to.clone().map(move |to| (from, to)));
+        self.worst_of(from.flat_map(|from| to.clone().map(move |to| (from, to))))
+    }
+
+    pub fn worst_of(&self, edges: impl Iterator<Item = Edge>) -> Option<(Edge, Shade)> {
         let cells = edges.map(|(from, to)| ((from, to), self.cells[from * self.ends + to]));
         let worst = cells.reduce(|worst, next| if next.1 > worst.1 { next } else { worst });
         worst.map(|(edge, (shade, _))| (edge, shade))

@@ -36,7 +36,6 @@ fn picture(map: &LinkMap, metric: Metric) -> Markup {
             figcaption {
                 (summary::probe(map, metric))
                 @if let Some(median) = heat.median { ": median " (metric.text(median)) }
-                ". A row sends to a column"
                 @if width > 1 { "; a cell is the worst of " (width) " × " (width) " pairs" }
             }
             svg.heat viewBox={ (-LABEL_ROOM) " " (-LABEL_ROOM) " " (whole) " " (whole) } role="img"
@@ -67,7 +66,7 @@ pub fn section(findings: &Findings, map: &LinkMap) -> Markup {
         .card {
             .charts { (picture(map, Metric::Bandwidth)) (picture(map, Metric::Latency)) }
             p.legend.shades {
-                "Worse than the median:"
+                "A row sends to a column. Worse than the median:"
                 @for (shade, words) in LEGEND { span.(shade) { (words) } }
             }
             @for (caption, figures) in links::tables(findings, map) {
