@@ -63,7 +63,7 @@ pub fn run(profile: Option<&str>, flags: &RunFlags) -> Result<Exit> {
 }
 
 pub fn execute(prepared: Prepared, stop: Arc<Stop>, flags: &RunFlags) -> Result<Exit> {
-    if flags.headless || flags.json || !can_draw() || prepared.planned.links.is_some() {
+    if flags.headless || flags.json || !can_draw() {
         return Ok(run_headless(prepared, &stop, flags.json));
     }
     Ok(in_console(Opening::Run(Box::new(prepared)), &stop, flags.ascii).expect("it has run"))

@@ -272,6 +272,7 @@ pub fn standing(result: &RunResult) -> (&'static str, Style) {
     match result.status {
         _ if result.has_wrong_data() => ("WRONG DATA", BAD),
         RunStatus::Running => ("unfinished", DOUBT),
+        RunStatus::Complete if result.has_suspects() => ("SUSPECTS", BAD),
         RunStatus::Complete if result.failures.is_empty() => ("complete", GOOD),
         RunStatus::Complete => ("GATE FAILED", BAD),
         RunStatus::Failed => ("FAILED", BAD),

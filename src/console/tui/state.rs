@@ -77,7 +77,15 @@ impl State {
 
     pub fn open(&mut self, watch: Watch) {
         self.set_opened(Some(watch));
-        self.go_to(&screens::run::SCREEN);
+        self.go_to_shown();
+    }
+
+    /// Goes to the screen of the run that is shown.
+    pub fn go_to_shown(&mut self) {
+        match self.watch().and_then(screens::links::map_of) {
+            Some(_) => self.go_to(&screens::links::SCREEN),
+            None => self.go_to(&screens::run::SCREEN),
+        }
     }
 
     pub fn set_opened(&mut self, watch: Option<Watch>) {

@@ -108,7 +108,7 @@ fn on_start(
     if baseline.is_some() {
         state.set_baseline(baseline);
     }
-    state.go_to(&screens::run::SCREEN);
+    state.go_to_shown();
     if state.leaving { stop(state) } else { None }
 }
 

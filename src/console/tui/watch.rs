@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::form::Form;
 use super::jobs::comparisons::Compared;
 use super::run::Run;
+use super::screens::links;
 use crate::model::comparison::PointChange;
 use crate::model::event::{Event, Waiting};
 use crate::model::result::{Failure, Point, RunResult, RunStatus};
@@ -42,6 +43,7 @@ pub struct Watch {
     pub skipping: BTreeSet<usize>,
     pub comparisons: Option<Vec<Compared>>,
     pub needs_comparing: bool,
+    pub links: links::Place,
 }
 
 pub enum Origin {
@@ -80,6 +82,7 @@ impl Watch {
             skipping: BTreeSet::new(),
             comparisons: None,
             needs_comparing: true,
+            links: links::Place::default(),
         }
     }
 
@@ -159,6 +162,7 @@ impl Watch {
                     self.select(*point);
                 }
             }
+            Event::Map(_) => self.links.is_stale = true,
             Event::Failure(_) => self.frozen = None,
             Event::Waiting(waiting) => {
                 self.waiting.clone_from(waiting);

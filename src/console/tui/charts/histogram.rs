@@ -55,7 +55,7 @@ fn draw(watch: &Watch, point: &Point, area: Rect, buffer: &mut Buffer) {
 }
 
 /// Ticks stand at the middle of their rows, so a single sample is half a row high.
-fn draw_bar(plot: &Plot, x: u16, height: f64, style: Style, buffer: &mut Buffer) {
+pub fn draw_bar(plot: &Plot, x: u16, height: f64, style: Style, buffer: &mut Buffer) {
     let eighths = 4 + (height * f64::from(plot.0.height - 1) * 8.0).round() as usize;
     for (row, y) in (plot.0.top()..plot.0.bottom()).rev().take(eighths.div_ceil(8)).enumerate() {
         buffer.set_string(x, y, EIGHTHS[(eighths - 8 * row).min(8) - 1], style);

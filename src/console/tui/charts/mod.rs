@@ -5,6 +5,7 @@ mod course;
 mod curve;
 mod histogram;
 mod matrix;
+pub mod pair;
 mod plot;
 
 use itertools::Itertools;

@@ -4,6 +4,7 @@ pub mod compare;
 mod export;
 pub mod history;
 pub mod layers;
+pub mod links;
 pub mod profiles;
 mod rerun;
 pub mod run;
@@ -19,7 +20,7 @@ use super::update::Effect;
 use super::view::status::{self, Status};
 
 pub static SCREENS: &[&Screen] =
-    &[&profiles::SCREEN, &run::SCREEN, &compare::SCREEN, &history::SCREEN];
+    &[&profiles::SCREEN, &run::SCREEN, &compare::SCREEN, &links::SCREEN, &history::SCREEN];
 
 /// A key or a mark, and what it does or means.
 pub type Hint = (&'static str, &'static str);

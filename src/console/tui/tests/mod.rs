@@ -1,5 +1,6 @@
 mod fixture;
 mod forms;
+mod links;
 mod picking;
 mod robustness;
 mod screens;

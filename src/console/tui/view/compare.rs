@@ -52,6 +52,9 @@ pub fn draw(state: &State, area: Rect, buffer: &mut Buffer) {
             return pane::notice(error, pane::frame(&compared.title, "", area, buffer), buffer);
         }
     };
+    if comparison.links.is_some() {
+        return super::links::draw_change(&compared.title, comparison, area, buffer);
+    }
     let columns = usize::from(area.width) - 4;
     let mut notes =
         notes(state, compared, selected).iter().flat_map(|note| wrap(note, columns)).collect_vec();

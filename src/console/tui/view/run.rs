@@ -33,7 +33,11 @@ pub fn draw(state: &State, area: Rect, buffer: &mut Buffer) {
     match watch.point() {
         Some(point) => draw_panes(state, watch, point, area, buffer),
         None => {
-            pane::notice("This result has no points.", pane::frame("Run", "", area, buffer), buffer)
+            let why = match watch.live.result.links {
+                Some(_) => "This is a link map: see screen 4.",
+                None => "This result has no points.",
+            };
+            pane::notice(why, pane::frame("Run", "", area, buffer), buffer)
         }
     }
     if let Some(failure) = watch.open_failure() {

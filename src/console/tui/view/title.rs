@@ -9,7 +9,7 @@ use crate::console::tui::look::{ACCENT, BAD, DOUBT, STRONG};
 use crate::console::tui::run::standing;
 use crate::console::tui::screens::SCREENS;
 use crate::console::tui::state::State;
-use crate::console::tui::text::{clock, width};
+use crate::console::tui::text::{clock, counted, width};
 use crate::console::tui::watch::{Origin, Watch};
 
 pub fn draw(state: &State, area: Rect, buffer: &mut Buffer) {
@@ -36,6 +36,10 @@ fn progress(watch: &Watch, room: usize) -> Line<'static> {
     let count = format!("{}/{}", run.tally.done(), run.tally.total());
     let (long, short) = match run.share.filter(|_| watch.is_running()) {
         Some(share) => (format!("{:.0}%", share * 100.0), format!("{:.0}%", share * 100.0)),
+        None if run.result.links.is_some() => {
+            let pairs = counted(watch.links.pairs, "pair");
+            (pairs.clone(), pairs)
+        }
         None => (format!("{count} points"), count),
     };
     let left = run.time_left().filter(|_| watch.is_running() && !watch.stopping).map(clock);
