@@ -71,6 +71,9 @@ pub fn change(base: &LinkMap, new: &LinkMap, options: &Options) -> MapChange {
 }
 
 fn unlike(base: &LinkMap, new: &LinkMap, options: &Options) -> Option<String> {
+    if !new.findings.judged {
+        return Some("the new scan ended before its retests: finish it with --resume".into());
+    }
     let of = |map: &LinkMap| {
         let path = options.backends.is_none().then(|| map.latency.case.path());
         let probes = [Metric::Latency, Metric::Bandwidth].map(|metric| summary::probe(map, metric));
@@ -195,5 +198,7 @@ mod tests {
         let mut other = sample::map(12, 2, |_| 1.0);
         other.bandwidth.size = 8;
         assert!(against_healthy(&other)[0].starts_with("INCOMPARABLE"));
+        other.findings.judged = false;
+        assert!(against_healthy(&other)[0].contains("before its retests"));
     }
 }
