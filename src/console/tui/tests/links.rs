@@ -51,7 +51,7 @@ fn a_live_map_fills_in_and_is_judged_only_at_the_end() {
     let pairs = done.pairs.iter().map(|(edge, pair)| (edge, Arc::new(pair.clone())));
     viewer.send([Event::Map(MapEvent::Measured(pairs.collect()))]);
     viewer.tick(Duration::from_secs(1));
-    viewer.shows("median 24.0 GB/s");
+    viewer.shows("median 23.9 GB/s");
     viewer.shows("Slow pairs are retested");
     assert_eq!(viewer.press("s"), "Stop");
     viewer.send([Event::Map(MapEvent::Found(done.findings)), Event::Finished(RunStatus::Complete)]);

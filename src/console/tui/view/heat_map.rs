@@ -73,7 +73,10 @@ pub fn draw(map: &LinkMap, place: &Place, area: Rect, buffer: &mut Buffer) {
     } else {
         " row sends to column ".into()
     };
-    buffer.set_string(area.x + 1, area.bottom(), note, FAINT);
+    // The histogram has its title on that line.
+    if !place.shows_histogram {
+        buffer.set_string(area.x + 1, area.bottom(), note, FAINT);
+    }
 
     let in_sight = |host: usize, room| pane::in_sight(0..cells, host / block, room);
     let (senders, receivers) = (in_sight(selected.0, rows), in_sight(selected.1, columns / cell));
