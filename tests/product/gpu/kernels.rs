@@ -27,7 +27,12 @@ fn the_gpu_fills_and_checks_exactly_the_bytes_that_the_host_does() {
     let lengths = prop_oneof![4 => 1..70usize, 4 => 70..5000usize, 1 => 5000..LONGEST];
     let periods = prop::collection::vec(any::<u8>(), 0..300);
     let inputs = (0..32usize, lengths, any::<(u64, bool, prop::sample::Index)>(), periods);
-    let config = ProptestConfig { rng_seed: RngSeed::Fixed(9), cases: 600, ..Default::default() };
+    let config = ProptestConfig {
+        rng_seed: RngSeed::Fixed(9),
+        cases: 600,
+        failure_persistence: None,
+        ..Default::default()
+    };
     let outcome =
         TestRunner::new(config).run(&inputs, |(skew, len, (first, counts, at), period)| {
             let filling = match counts || period.is_empty() {

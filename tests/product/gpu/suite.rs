@@ -29,6 +29,8 @@ fn none_is_wrong(flags: &str, cases: &[&str]) {
         return drop(outcome.passed());
     }
     assert!([0, 4].contains(&outcome.done.code), "{}", outcome.done.stderr);
+    let statuses = outcome.done.statuses();
+    assert!(statuses.contains(&PointStatus::Ok) && !statuses.contains(&PointStatus::NotRun));
     for point in outcome.done.result().points.iter().filter(|point| point.reason.is_some()) {
         eprintln!("the library fails {} at {}: {:?}", point.case, point.size, point.reason);
     }
