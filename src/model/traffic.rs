@@ -166,8 +166,9 @@ mod tests {
         for (benchmark, ranks, threads, pairing) in
             itertools::iproduct!(two_sided, [2, 6], [1, 3], [Pairing::Block, Pairing::Cyclic])
         {
-            let (threads, pairing) = (Some(threads), Some(pairing));
-            let case = Case { ranks, threads, pairing, ..Case::new(benchmark, Backend::Mpi) };
+            let usual = Case::new(benchmark, Backend::Mpi);
+            let (threads, pairing) = (Some(threads), usual.pairing.map(|_| pairing));
+            let case = Case { ranks, threads, pairing, ..usual };
             let mut pairs = 0;
             for member in case.group() {
                 let role = case.role(member);

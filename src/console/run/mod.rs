@@ -1,14 +1,17 @@
 //! Supervises a run: launch after launch, with everything that happens sent out as events.
 
 pub mod admission;
+mod failures;
 pub mod gates;
 mod gpus;
 mod hub;
 pub mod launch;
 mod links;
 mod passes;
+mod progress;
 mod ranks;
 mod recorder;
+mod relaunch;
 pub mod relay;
 mod startup;
 pub mod stop;
@@ -22,32 +25,20 @@ use std::ops::Range;
 use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant, SystemTime};
 
-use itertools::Itertools;
 use tokio::task::LocalSet;
 
-use self::passes::Pass;
+pub use self::failures::with_output;
 use self::stop::Stop;
 use self::tally::Tally;
 use super::compare::gate::{self, Baseline};
 use super::compare::variants;
 use super::launch::Site;
 use super::launch::allocation::{self, Allocation};
-use super::profile::plan::{LaunchKey, Plan};
+use super::profile::plan::Plan;
 use crate::model::event::Event;
-use crate::model::fault::Fault;
 use crate::model::inject::Injection;
-use crate::model::result::{Failure, FailureKind, PointStatus, RunResult, RunStatus};
-use crate::model::units::size_text;
+use crate::model::result::{FailureKind, PointStatus, RunResult, RunStatus};
 
-/// After a point takes its ranks down, a new launch goes on with the rest, until this many in a
-/// row have measured no point to its end.
-const MAX_FRUITLESS: usize = 32;
-/// A stall counts for several, since it takes far longer than a crash.
-const STALL_WEIGHT: usize = 4;
-/// A broken fabric fails every point on every rank. The first few tell the story.
-const FAULTS_PER_POINT: usize = 8;
-const WRONG_DATA_REPORTS: usize = 5;
-const OUTPUT_LINES_SHOWN: usize = 12;
 const SKIPPED_BY_USER: &str = "skipped by the user";
 
 pub struct Options {
@@ -186,100 +177,6 @@ impl Run<'_> {
         self.make_passes().await
     }
 
-    async fn launch_until_done(
-        &self,
-        key: &LaunchKey,
-        mut cases: Vec<usize>,
-        pass: Pass,
-    ) -> Result<(), Trouble> {
-        let mut reason = "too many launches in a row went down without finishing a point".into();
-        let mut fruitless = 0;
-        while fruitless < MAX_FRUITLESS {
-            self.skip_as_asked();
-            let (done_before, launches_before) = (self.done.get(), self.result().launches.len());
-            cases
-                .extract_if(.., |case| self.open_points(*case).is_empty())
-                .for_each(|case| self.leave_case(case));
-            if cases.is_empty() {
-                return Ok(());
-            }
-            if self.stop.is_requested() {
-                return Err(Trouble::Interrupted);
-            }
-            let Err((trouble, output)) = launch::run(self, key, &cases, pass).await else {
-                return Ok(());
-            };
-            let (kind, point, message) = match trouble {
-                Trouble::Failed { kind, point, message } => (kind, point, message),
-                Trouble::StartOver => continue,
-                Trouble::Interrupted => return Err(trouble),
-            };
-            let ended_job = || self.with_the_jobs_end(&message);
-            // Its ranks may fail in any way while the job is taken from them.
-            let (kind, message) = match kind {
-                FailureKind::Crash | FailureKind::WrongData => (kind, message),
-                _ if let Some(message) = ended_job() => (FailureKind::RankLost, message),
-                // A library that will not start with one variant's settings may with the others'.
-                FailureKind::RankLost
-                    if let Some(name) = &key.variant
-                        && self.result().launches.len() == launches_before =>
-                {
-                    (FailureKind::Launch, format!("variant {name}: {message}"))
-                }
-                _ => (kind, message),
-            };
-            if kind == FailureKind::Unavailable {
-                self.unavailable(&cases, message);
-                return Ok(());
-            }
-            if kind == FailureKind::Unsupported {
-                cases
-                    .iter()
-                    .for_each(|case| self.drop_case(*case, Some(PointStatus::Skipped), &message));
-                return Ok(());
-            }
-            let point = point.filter(|point| self.blame(*point, kind, &message));
-            let detail = with_output(&message, &output);
-            match kind {
-                FailureKind::RankLost => {
-                    return Err(Trouble::Failed { kind, point, message: detail });
-                }
-                _ => self.report(kind, point, detail),
-            }
-            if self.done.get() > done_before {
-                fruitless = 0;
-            } else if point.is_some() {
-                fruitless += if kind == FailureKind::Stall { STALL_WEIGHT } else { 1 };
-            } else {
-                // With no point to leave out, another launch would end the same way.
-                reason = message;
-                break;
-            }
-        }
-        cases.iter().for_each(|case| self.drop_case(*case, None, &reason));
-        Ok(())
-    }
-
-    /// `None` unless Slurm has ended the run's job.
-    pub fn with_the_jobs_end(&self, message: &str) -> Option<String> {
-        let site = self.site.borrow();
-        let job = site.job.as_ref()?;
-        Some(format!("Slurm job {} is {}: {message}", job.id, job.ended_as()?))
-    }
-
-    /// Fails the point that a launch ended in. False if that was not the point's doing.
-    fn blame(&self, point: usize, kind: FailureKind, message: &str) -> bool {
-        let was_open = self.due.borrow().contains(&point) && !self.is_dropped(point);
-        match kind {
-            FailureKind::WrongData => self.emit(Event::WrongData { point, fault: None }),
-            FailureKind::RankLost => {}
-            _ if was_open => self.drop_point(point, PointStatus::Failed, message),
-            _ => {}
-        }
-        // A rank reports wrong data that it cannot survive just before it fails.
-        was_open || kind == FailureKind::WrongData
-    }
-
     fn conclude(&self, cut_short: Option<Trouble>) {
         let reason = match &cut_short {
             Some(Trouble::Interrupted) => "the run was interrupted",
@@ -351,147 +248,4 @@ impl Run<'_> {
             self.emit(Event::Warning(warning));
         }
     }
-
-    fn unfinished(&self, case: usize) -> Vec<usize> {
-        self.cases[case].clone().filter(|id| !self.result().points[*id].is_finished()).collect()
-    }
-
-    fn is_dropped(&self, point: usize) -> bool {
-        matches!(self.result().points[point].status, PointStatus::Skipped | PointStatus::Failed)
-    }
-
-    fn set_due(&self, points: impl IntoIterator<Item = usize>) {
-        self.due.replace(points.into_iter().collect());
-    }
-
-    /// The place and size of each point of the case that this pass has yet to measure.
-    fn open_points(&self, case: usize) -> Vec<(usize, u64)> {
-        let open = self.cases[case].clone().filter(|id| self.due.borrow().contains(id));
-        let open = open.filter(|id| !self.is_dropped(*id) && !self.has_ended(case));
-        open.map(|id| (id, self.result().points[id].size)).collect()
-    }
-
-    fn has_ended(&self, case: usize) -> bool {
-        self.ended.borrow()[case]
-    }
-
-    /// Ends a case that no later launch can come back to.
-    fn leave_case(&self, case: usize) {
-        if self.options.baseline.is_none() && self.unfinished(case).is_empty() {
-            self.end_case(case);
-        }
-    }
-
-    fn end_case(&self, case: usize) {
-        if !std::mem::replace(&mut self.ended.borrow_mut()[case], true) {
-            let points = self.cases[case].clone();
-            let missed = gates::missed(
-                &self.plan.cases[case],
-                &self.result().points[points.clone()],
-                &self.result(),
-            );
-            if let Some((first, detail)) = missed {
-                self.report(FailureKind::Requirement, Some(points.start + first), detail);
-            }
-            let transports =
-                self.result().transports_of(&self.result().points[points.clone()]).join(", ");
-            if transports.contains(", ") {
-                self.warn(format!(
-                    "figures of launches on different transports are pooled: {transports}"
-                ));
-            }
-            self.emit(Event::CaseEnded { points });
-        }
-    }
-
-    /// What an earlier launch could measure cannot be skipped: something has broken since.
-    fn drop_point(&self, point: usize, mut status: PointStatus, reason: &str) {
-        let by_user =
-            self.skipped_by_user.borrow().contains(&self.result().points[point].case_index);
-        if status == PointStatus::Skipped && !by_user && !self.tallies.borrow()[point].is_fresh() {
-            status = PointStatus::Failed;
-            self.report_once(format!("it ran in an earlier launch, but now {reason}"));
-        }
-        self.due.borrow_mut().remove(&point);
-        self.emit(Event::Dropped { point, status, reason: reason.into() });
-    }
-
-    /// Ends a case. Without a `status`, its open points stay partial or not run.
-    fn drop_case(&self, case: usize, status: Option<PointStatus>, reason: &str) {
-        if self.has_ended(case) {
-            return;
-        }
-        let suspects = self.open_points(case).into_iter().map(|(point, _)| point);
-        for point in self.unfinished(case).into_iter().chain(suspects).unique() {
-            let status = status.unwrap_or(self.result().points[point].status);
-            self.drop_point(point, status, reason);
-        }
-        self.end_case(case);
-    }
-
-    fn skip_as_asked(&self) {
-        for case in self.stop.take_skips().into_iter().filter(|case| !self.has_ended(*case)) {
-            self.skipped_by_user.borrow_mut().insert(case);
-            self.drop_case(case, Some(PointStatus::Skipped), SKIPPED_BY_USER);
-        }
-    }
-
-    fn unavailable(&self, cases: &[usize], reason: String) {
-        let is_optional = |case: &usize| self.plan.cases[*case].optional;
-        for case in cases {
-            let status = if is_optional(case) { PointStatus::Skipped } else { PointStatus::Failed };
-            self.drop_case(*case, Some(status), &reason);
-        }
-        if !cases.iter().all(is_optional) {
-            self.report_once(reason);
-        }
-    }
-
-    fn report_once(&self, unavailable: String) {
-        if !self.result().failures.iter().any(|failure| failure.detail == unavailable) {
-            self.report(FailureKind::Unavailable, None, unavailable);
-        }
-    }
-
-    fn wrong_data(&self, point: usize, fault: Fault) {
-        let known = self.result().points[point].validation.faults.len();
-        let detail = fault.to_string();
-        self.emit(Event::WrongData { point, fault: (known < FAULTS_PER_POINT).then_some(fault) });
-        let reports =
-            self.result().failures.iter().filter(|f| f.kind == FailureKind::WrongData).count();
-        if known == 0 && reports < WRONG_DATA_REPORTS {
-            self.report(FailureKind::WrongData, Some(point), detail);
-        }
-    }
-
-    pub fn report(&self, kind: FailureKind, point: Option<usize>, detail: String) {
-        let mut title = match kind {
-            FailureKind::WrongData => "wrong data",
-            FailureKind::Unavailable | FailureKind::Unsupported => "cannot run",
-            FailureKind::Launch => "the launch failed",
-            FailureKind::Error => "a rank failed",
-            FailureKind::Crash => "a rank crashed",
-            FailureKind::Requirement => "a requirement is not met",
-            FailureKind::Regression => "the baseline gate failed",
-            FailureKind::RankLost => "a rank was lost",
-            FailureKind::Stall => "stalled",
-        }
-        .to_string();
-        let repeat = point.map(|point| {
-            let point = &self.result().points[point];
-            title += &format!(": {} at {}", point.case, size_text(point.size));
-            let mut words = self.plan.arguments_for(point.case_index, &[point.size]);
-            words.extend(["--seed".into(), self.options.seed.to_string()]);
-            if let Some((typed, _)) = &self.options.injection {
-                words.extend(["--inject".into(), typed.clone()]);
-            }
-            format!("fabscope {}", super::launch::command_line(&words))
-        });
-        self.emit(Event::Failure(Failure { kind, title, detail, repeat, point }));
-    }
-}
-
-pub fn with_output(message: &str, output: &[String]) -> String {
-    let last = &output[output.len().saturating_sub(OUTPUT_LINES_SHOWN)..];
-    last.iter().fold(message.into(), |text, line| format!("{text}\n  | {line}"))
 }
