@@ -99,6 +99,10 @@ impl Layout {
         let fits = found.len() == self.counts.len()
             && found.values().all(|ranks| ranks.len() <= self.most_per_host() as usize);
         let is_found = |name: &String| {
+            // The search below is too slow for each of a thousand hosts.
+            if found.contains_key(name) && *name != host_name() {
+                return Some(true);
+            }
             let mut hosts = found.values().map(|ranks| ranks[0]);
             let goes_by_it = |host: &Hello| match host.host == host_name() {
                 true => is_this_host(name),
