@@ -34,6 +34,11 @@ pub fn figures(launches: usize) {
             check(&Gpu::new(&device).unwrap(), launches);
             copies(launches);
         }
+        // The GPU suite must not pass with nothing compared.
+        Err(error) if std::env::var_os("FABSCOPE_TEST_GPU").is_some() => {
+            eprintln!("the GPU suite needs a GPU: {error:#}");
+            std::process::exit(1);
+        }
         Err(error) => return println!("skipped: {error:#}"),
     }
     direct(launches);

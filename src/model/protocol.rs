@@ -107,7 +107,7 @@ pub enum Up {
         point: usize,
         reason: String,
     },
-    /// One per member, after each [`Down::Run`].
+    /// One per member, after each [`Down::Run`] and [`Down::TryMemory`].
     Done,
     /// A job moved this much over TCP, although the transport was found to be another.
     UsedTcp {
@@ -160,6 +160,8 @@ pub enum Down {
     /// Every member's [`Up::Share`], in order.
     Shared(Vec<Vec<u8>>),
     Run(Box<Job>),
+    /// These two members trade one small message, each in its kind of memory.
+    TryMemory([(Member, MemoryKind); 2]),
     Finish,
 }
 
@@ -179,7 +181,10 @@ pub struct Setup {
     /// The CPUs on which nothing is measured.
     pub spare_cpus: Vec<usize>,
     pub nic: Option<String>,
+    /// Only for a rank that uses a GPU in some case of the launch.
     pub gpu: Option<GpuSetup>,
+    /// This rank or another hands the library GPU memory.
+    pub any_direct: bool,
     /// The rank ends itself after hearing nothing for this long.
     pub silence_limit: Duration,
     pub injection: Option<Injection>,

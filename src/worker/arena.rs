@@ -73,6 +73,12 @@ impl Arena {
         Ok(())
     }
 
+    /// New memory at another address: a library may be slow to forget a range that was unmapped.
+    pub fn renew(&mut self, bytes: usize) -> Result<()> {
+        *self = Arena::new(bytes)?;
+        Ok(())
+    }
+
     pub fn size(&self) -> usize {
         self.host.len()
     }

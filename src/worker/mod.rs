@@ -23,6 +23,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 
+use self::backend::libfabric::Hmem;
 use crate::model::case::Backend;
 use crate::model::protocol::{Probe, Setup};
 
@@ -32,7 +33,11 @@ pub fn main() -> ExitCode {
         Backend::Tcp => rank.serve(backend::tcp::open),
         Backend::Libfabric => {
             let Setup { provider, fabric: options, needs, .. } = rank.setup.clone();
-            let hmem = rank.setup.direct_memory().next().is_some();
+            let hmem = match rank.setup.direct_memory().next() {
+                Some(_) => Hmem::Needed,
+                None if rank.setup.any_direct => Hmem::AsPeers,
+                None => Hmem::Unused,
+            };
             let request = backend::libfabric::Request { provider, options, needs, hmem };
             rank.serve(|wiring| backend::libfabric::open(&request, wiring))
         }

@@ -31,7 +31,7 @@ pub struct RankProcess {
     control: Arc<Control>,
     inboxes: Mutex<Vec<Inbox>>,
     calibration: Calibration,
-    /// If the launch uses GPUs: this rank's, or why it has none.
+    /// If it is to use a GPU: that, or why it has none.
     gpu: Option<Result<Arc<Device>>>,
     set_up_at: Instant,
 }
@@ -219,17 +219,16 @@ fn run_jobs<L: Capabilities + 'static>(
     mut tcp: TcpWatch,
 ) -> Result<()> {
     loop {
-        match &*inbox.recv()? {
-            Down::Run(job) => {
-                let outcome = driver::run(&mut link, seat, saboteur.as_mut(), job);
-                if let Err(error) = outcome.and_then(|()| link.attach(None)) {
-                    // Closing a link that has failed can hang or crash, and hide the cause.
-                    std::mem::forget(link);
-                    return Err(error);
-                }
-            }
+        let outcome = match &*inbox.recv()? {
+            Down::Run(job) => driver::run(&mut link, seat, saboteur.as_mut(), job),
+            Down::TryMemory(ends) => gpu_check::trade(&mut link, seat.gpu.as_ref(), seat.me, *ends),
             Down::Finish => return Ok(()),
             other => bail!("expected a job, got {other:?}"),
+        };
+        if let Err(error) = outcome.and_then(|()| link.attach(None)) {
+            // Closing a link that has failed can hang or crash, and hide the cause.
+            std::mem::forget(link);
+            return Err(error);
         }
         tcp.report();
         seat.control.send(&Up::Done);

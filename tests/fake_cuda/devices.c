@@ -110,7 +110,7 @@ static void write_log(void) {
         return;
 #define SHOW(count) fprintf(log, #count "=%llu ", counts.count)
     SHOW(to_device), SHOW(to_host), SHOW(within), SHOW(pageable), SHOW(pinned);
-    SHOW(prefetched_to_gpu), SHOW(prefetched_to_host);
+    SHOW(prefetched_to_gpu), SHOW(prefetched_to_host), SHOW(made_synchronous);
     for (struct kernel *kernel = kernels; kernel->name; kernel++)
         fprintf(log, "%s=%llu ", kernel->name, kernel->launches);
     fprintf(log, "device=%d\n", visible[chosen_device]);

@@ -43,6 +43,7 @@ struct kernel {
 
 extern struct counts {
     u64 to_device, to_host, within, pageable, pinned, prefetched_to_gpu, prefetched_to_host;
+    u64 made_synchronous;
 } counts;
 
 static inline bool commits(const char *fault) {

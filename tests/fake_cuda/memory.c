@@ -15,6 +15,8 @@ struct range {
 
 static LIST_HEAD(, range) ranges;
 static size_t used, next_offset;
+/* Under `commits("kept-pinned")`, a library still holds the first byte that was last unpinned. */
+static char *kept;
 
 static struct range *overlapping(const char *start, size_t len) {
     struct range *range;
@@ -112,7 +114,7 @@ int cuMemFreeHost(char *start) {
 int cuMemHostRegister_v2(char *start, size_t len, unsigned flags) {
     ENTER;
     RULE("empty-allocation", len > 0);
-    if (overlapping(start, len))
+    if (overlapping(start, len) || (size_t)(kept - start) < len || commits("all-pinned"))
         return ALREADY_REGISTERED;
     counts.pinned += len;
     return add(start, len, REGISTERED);
@@ -122,13 +124,16 @@ int cuMemHostUnregister(char *start) {
     ENTER;
     size_t len = take_away(start, REGISTERED), lead = (uintptr_t)start % 4096;
     RULE("unmapped-while-pinned", msync(start - lead, lead + len, MS_ASYNC) == 0);
+    kept = commits("kept-pinned") ? start : NULL;
     return SUCCESS;
 }
 
 int cuPointerSetAttribute(const void *value, int which, char *start) {
     ENTER;
     enum { SYNC_MEMOPS = 6 };
-    RULE("attribute-unknown", which == SYNC_MEMOPS && kind_of(start, 1) == DEVICE_MEMORY);
+    RULE("attribute-unknown", which == SYNC_MEMOPS && (is_device(start) || is_managed(start)));
+    kind_of(start, 1);
+    counts.made_synchronous++;
     return SUCCESS;
 }
 

@@ -1,9 +1,13 @@
 /* Queued work. None of it runs before its stream is synchronised, so a missing wait shows. */
 #include "fake.h"
 
+#include <unistd.h>
+
 #define MOST_PARAMETERS 8
 /* A GPU that faults has worked for this long. */
 #define GOOD_CHECKS 3
+#define SLOW_COPY_US 20000
+#define SLOW_LAUNCH_US 5000
 
 struct work {
     STAILQ_ENTRY(work) link;
@@ -108,6 +112,10 @@ static bool run(const struct work *work) {
         return false;
     if (is_due && commits("skipped-check"))
         return true;
+    if (work->from && commits("slow-copy"))
+        usleep(SLOW_COPY_US);
+    if (work->kernel && commits("slow-launch"))
+        usleep(SLOW_LAUNCH_US);
     /* The data of a transfer that has completed is still on its way. */
     unsigned char is_late = is_due && commits("late-data"), *first = (void *)work->arguments[0];
     if (is_late)

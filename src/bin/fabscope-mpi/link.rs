@@ -225,6 +225,11 @@ impl Messaging for Link {
 }
 
 impl Capabilities for Link {
+    fn reserve_unpinned(&mut self, bytes: usize) -> Result<()> {
+        assert!(self.is_idle() && self.persistent.is_empty());
+        self.arena.renew(bytes)
+    }
+
     fn attach(&mut self, block: Option<Arc<Block>>) -> Result<()> {
         assert!(self.is_idle() && self.persistent.is_empty());
         if let Some(reason) = self.not_cuda_aware.as_ref().filter(|_| block.is_some()) {

@@ -1,14 +1,74 @@
-//! Refuses a case whose GPUs, or whose library's support for them, are not there.
+//! Says which ranks take a GPU, and refuses a case whose GPUs, or whose library's support for them,
+//! are not there.
 
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use crate::model::case::Case;
-use crate::model::gpu::STAGING_HINT;
+use super::Trouble;
+use crate::model::Member;
+use crate::model::case::{Backend, Case, MemoryKind};
+use crate::model::gpu::{GpuNeeds, STAGING_HINT};
 use crate::model::protocol::Ready;
+use crate::model::result::FailureKind;
 use crate::model::setup::RankInfo;
 use crate::model::units::memory_text;
+
+/// `None` for a rank that uses no GPU in any of the cases.
+pub fn needs_by_rank<'a>(
+    cases: impl Iterator<Item = &'a Case>,
+    ranks: u32,
+) -> Vec<Option<GpuNeeds>> {
+    let mut by_rank = vec![None::<GpuNeeds>; ranks as usize];
+    for case in cases.filter(|case| case.gpu_needs().is_some()) {
+        for member in case.group().into_iter().filter(|member| case.needs_gpu_on(*member)) {
+            let needs =
+                by_rank[(member / case.threads_per_rank()) as usize].get_or_insert_default();
+            let kind = case.memory_of(member);
+            needs.direct.extend((case.is_direct() && kind.is_on_gpu()).then_some(kind));
+        }
+    }
+    by_rank
+}
+
+/// MPI answers for its own build only, and is not asked about the buffer itself.
+fn rests_on_mpis_word(case: &Case) -> bool {
+    case.backend == Backend::Mpi && case.is_direct()
+}
+
+/// Two members of different ranks, the first in GPU memory, if only a message can show support.
+pub fn trial_ends(case: &Case) -> Option<[(Member, MemoryKind); 2]> {
+    let group = rests_on_mpis_word(case).then(|| case.group())?;
+    let rank_of = |member: Member| member / case.threads_per_rank();
+    let first = *group.iter().find(|member| case.memory_of(**member).is_on_gpu())?;
+    let second = *group.iter().rfind(|member| rank_of(**member) != rank_of(first))?;
+    Some([first, second].map(|member| (member, case.memory_of(member))))
+}
+
+/// A library that fails its trial would fail every point.
+pub fn after_trial(trouble: Trouble, library: &str) -> Trouble {
+    let Trouble::Failed { kind: FailureKind::Crash | FailureKind::Error, message, .. } = trouble
+    else {
+        return trouble;
+    };
+    let cause = format!(
+        "no direct transfer of GPU memory: in the first such message, {message}. Most likely \
+         {library}, or the UCX or libfabric beneath it, is built without CUDA. {STAGING_HINT}"
+    );
+    Trouble::failed(FailureKind::Unavailable, cause)
+}
+
+pub fn explain_crash(mut trouble: Trouble, case: &Case) -> Trouble {
+    if let Trouble::Failed { kind: FailureKind::Crash, message, .. } = &mut trouble
+        && rests_on_mpis_word(case)
+    {
+        *message += &format!(
+            ". Most likely MPI, or the UCX or libfabric beneath it, does not take GPU memory in \
+             this call. {STAGING_HINT}"
+        );
+    }
+    trouble
+}
 
 /// `ranks` is in rank order.
 pub fn missing(case: &Case, ranks: &[Ready]) -> Option<String> {
@@ -49,7 +109,8 @@ pub fn sharing(ranks: &[RankInfo]) -> Option<String> {
     let with_gpu = ranks.iter().filter_map(|rank| Some((rank, rank.gpu.as_ref()?)));
     let (rank, gpu) = with_gpu.duplicates_by(|(rank, gpu)| (&rank.host, &gpu.uuid)).next()?;
     Some(format!(
-        "ranks on {} share GPU {}: they take turns on it, and what they send stays within it",
+        "ranks on {} share GPU {}: they take turns on it, and a direct transfer between two of \
+         its buffers need not leave it",
         rank.host, gpu.pci_address
     ))
 }

@@ -13,10 +13,11 @@ use crate::console::launch::placement::{Place, place};
 use crate::console::launch::{Recipe, command_line, recipe};
 use crate::console::profile::launch_keys::LaunchSettings;
 use crate::console::profile::plan::LaunchKey;
+use crate::model::case::Case;
 use crate::model::catalogue::Pattern;
 use crate::model::event::Event;
 use crate::model::fault::Fault;
-use crate::model::gpu::GpuSetup;
+use crate::model::gpu::{GpuNeeds, GpuSetup};
 use crate::model::protocol::{Down, Hello, Job, JobPoint, Ready, Setup, ThreadLevel, Up};
 use crate::model::result::{FailureKind, PointStatus};
 use crate::model::setup::Launch;
@@ -61,7 +62,8 @@ pub async fn with_session<T>(
         .map_err(early(FailureKind::Launch))?;
 
     let index = run.result().launches.len();
-    let mut session = Session { run, settings, key, recipe: &recipe, ranks, index };
+    let gpu_needs = vec![key.gpu.clone(); key.ranks as usize];
+    let mut session = Session { run, settings, key, recipe: &recipe, ranks, index, gpu_needs };
     let outcome = work(&mut session).await;
     let output = session.ranks.end().await;
     if run.result().launches.len() > index {
@@ -78,6 +80,8 @@ pub struct Session<'a> {
     pub ranks: Ranks<'a>,
     /// Its place in the result's launches.
     index: usize,
+    /// By rank.
+    gpu_needs: Vec<Option<GpuNeeds>>,
 }
 
 impl Session<'_> {
@@ -132,9 +136,13 @@ impl Session<'_> {
     }
 
     async fn work(&mut self, cases: &[usize], recorder: &mut Recorder<'_>) -> Result<(), Trouble> {
+        let planned = &self.run.plan.cases;
+        self.gpu_needs =
+            gpus::needs_by_rank(cases.iter().map(|case| &planned[*case].case), self.key.ranks);
         let hellos = self.gather().await?;
         let (launch, ready) = self.open(&hellos, None).await?;
         let hosts = Hosts::new(&ready, self.key.threads);
+        let mut is_untried = true;
         while recorder.begin_sweep(cases) {
             for case in cases {
                 if let Some(reason) = gpus::missing(&self.run.plan.cases[*case].case, &ready) {
@@ -145,10 +153,30 @@ impl Session<'_> {
                     let figures = startup::figures(&self.ranks.joined_after, &ready);
                     recorder.measured_once(*case, figures);
                 }
-                self.run_case(*case, &launch, &hosts, &ready, recorder).await?;
+                if std::mem::take(&mut is_untried) {
+                    (self.try_memory(&planned[*case].case).await)
+                        .map_err(|trouble| gpus::after_trial(trouble, &launch.fabric.library))?;
+                }
+                (self.run_case(*case, &launch, &hosts, &ready, recorder).await)
+                    .map_err(|trouble| gpus::explain_crash(trouble, &planned[*case].case))?;
             }
         }
         self.finish().await;
+        Ok(())
+    }
+
+    /// The cases of a launch hand the library the same kinds of memory, so one speaks for all.
+    async fn try_memory(&mut self, case: &Case) -> Result<(), Trouble> {
+        let Some(ends) = gpus::trial_ends(case) else { return Ok(()) };
+        self.ranks.send_all(&Down::TryMemory(ends));
+        let mut working = self.members();
+        while working > 0 {
+            match self.ranks.next().await? {
+                (_, Up::Done) => working -= 1,
+                (rank, Up::UsedTcp { bytes }) => self.used_tcp(rank, bytes),
+                _ => {}
+            }
+        }
         Ok(())
     }
 
@@ -213,7 +241,8 @@ impl Session<'_> {
                 spare_cpus: place.spare_cpus,
                 nic: place.nic,
                 first_pair,
-                gpu: self.key.gpu.clone().map(|needs| GpuSetup {
+                any_direct: self.key.gpu.as_ref().is_some_and(|needs| !needs.direct.is_empty()),
+                gpu: self.gpu_needs[rank as usize].clone().map(|needs| GpuSetup {
                     needs,
                     choice: place.gpu,
                     assume_cuda_aware: settings.assume_cuda_aware,

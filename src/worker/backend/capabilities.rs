@@ -53,6 +53,12 @@ pub trait Capabilities: Messaging + Sized {
         Ok(())
     }
 
+    /// `reserve`, for memory that is to be pinned for the GPU. UCX pins the host buffers that it is
+    /// given until they are unmapped, so a link that may run on it maps new memory, elsewhere.
+    fn reserve_unpinned(&mut self, bytes: usize) -> Result<()> {
+        self.reserve(bytes)
+    }
+
     /// Makes spans from [`Span::ON_GPU`] on reach `block`, in place of any earlier one. An error
     /// says why the library does not take such memory. It comes after `reserve`, and sends nothing.
     fn attach(&mut self, block: Option<Arc<Block>>) -> Result<()> {

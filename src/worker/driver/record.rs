@@ -8,6 +8,7 @@ use super::report::Report;
 use crate::model::Member;
 use crate::model::case::Case;
 use crate::model::catalogue::{Form, Pattern, Peers};
+use crate::model::gpu::ComputeOn;
 use crate::model::links::{Reading, Sketch};
 use crate::model::result::{Figures, IntervalFrom, Phase, RankMean, RankTimes, Times, reach};
 use crate::stats::batch_means::BatchMeans;
@@ -16,6 +17,9 @@ use crate::stats::intervals::Estimate;
 
 /// Thousands of points times thousands of ranks would swamp the result.
 const RANK_MEANS_KEPT: usize = 64;
+
+/// As a multiple of the pure time. Beyond it there is no figure for overlap.
+const MOST_GPU_COMPUTE: f64 = 2.0;
 
 #[derive(Default)]
 pub struct Record {
@@ -102,9 +106,11 @@ impl Record {
             lost: self.lost,
             rank_mean_ns: case.has_many_clocks().then_some(mean.value),
             by_rank: self.by_rank(case, size, totals).map(Into::into),
-            overlap: phases.get(&Phase::Pure).map(|pure| {
+            overlap: phases.get(&Phase::Pure).and_then(|pure| {
                 let compute = phases.get(&Phase::Compute).unwrap_or(&0.0);
-                (1.0 - (mean.value - compute) / pure).clamp(0.0, 1.0)
+                // No kernel is shorter than its launch, and a long one hides any collective.
+                (case.computes_on() == ComputeOn::Host || *compute <= pure * MOST_GPU_COMPUTE)
+                    .then(|| (1.0 - (mean.value - compute) / pure).clamp(0.0, 1.0))
             }),
             phases_ns: Some(phases).filter(|phases| !phases.is_empty()),
             histogram: Some(self.histogram.encode().into()),

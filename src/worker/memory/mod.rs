@@ -16,7 +16,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 pub use self::bytes::Bytes;
-use self::cuda::{Block, Gpu, GpuBytes, Pinned};
+use self::cuda::{Block, Gpu, GpuBytes, HostMemory, Pinned};
 use super::arena::Span;
 use crate::model::Member;
 use crate::model::case::{Case, MemoryKind};
@@ -84,11 +84,11 @@ impl Home {
 
     /// Locks the `buffers` part of `host` in place, if the placement asks for that. Like all that a
     /// job builds on a link, the home must be dropped before that memory is.
-    pub fn pin(&mut self, host: &mut [u8], buffers: Range<usize>) -> Result<()> {
+    pub fn pin(&mut self, host: &mut [u8], buffers: Range<usize>, what: HostMemory) -> Result<()> {
         let pins = self.placement.is_pinned() && !buffers.is_empty();
         if let Some(gpu) = self.gpu.as_ref().filter(|_| pins) {
             // SAFETY: see above.
-            self.pinned = Some(unsafe { gpu.pin(host, buffers) }?);
+            self.pinned = Some(unsafe { gpu.pin(host, buffers, what) }?);
         }
         Ok(())
     }

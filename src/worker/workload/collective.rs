@@ -187,19 +187,22 @@ impl<'a, L: Capabilities + 'static> Collectives<'a, L> {
         }
         let tests = self.job.case.test_calls.unwrap_or(0);
         let pure = watch.phase_picoseconds(Phase::Pure) / u64::from(iterations);
-        let work =
-            self.compute.as_ref().expect("calibrated").lasting(pure / u64::from(tests.max(1)));
+        let work = self.compute.as_ref().expect("calibrated").lasting(pure, tests);
         for call in calls.take(iterations as usize) {
             watch.start();
             self.start(link, call)?;
             watch.split(Phase::Post);
+            work.launch();
             for _ in 0..tests.max(1) {
-                work.run()?;
+                work.run_piece();
                 watch.split(Phase::Compute);
                 if tests > 0 {
                     self.op.test(link)?;
                     watch.split(Phase::Test);
                 }
+            }
+            if work.join()? {
+                watch.split(Phase::Compute);
             }
             self.op.wait(link)?;
             self.take_back(call)?;

@@ -43,13 +43,14 @@ impl Pace {
 }
 
 pub struct Compute {
-    host: Option<Pace>,
+    place: ComputeOn,
+    host: Pace,
     gpu: Option<(Rc<Gpu>, Pace)>,
 }
 
-/// The steps that take some time.
+/// The steps that take some time: one kernel, and beside it the host's pieces.
 pub struct Work {
-    host: u64,
+    host_piece: u64,
     gpu: Option<(Rc<Gpu>, u64)>,
 }
 
@@ -63,13 +64,20 @@ impl Compute {
             });
             gpu.status().map(|()| (gpu.clone(), pace))
         };
-        let host = (place != ComputeOn::Gpu).then(|| Pace::of(Duration::ZERO, spin));
-        Ok(Compute { host, gpu: (place != ComputeOn::Host).then(on_gpu).transpose()? })
+        let gpu = (place != ComputeOn::Host).then(on_gpu).transpose()?;
+        Ok(Compute { place, host: Pace::of(Duration::ZERO, spin), gpu })
     }
 
-    pub fn lasting(&self, picoseconds: u64) -> Work {
+    /// With a piece on the host before each of `tests`, or a single one.
+    pub fn lasting(&self, picoseconds: u64, tests: u32) -> Work {
+        let on_host = match (self.place, &self.gpu) {
+            (ComputeOn::Gpu, _) if tests == 0 => 0,
+            // The host only spreads the tests over the kernel's length.
+            (ComputeOn::Gpu, Some((_, pace))) => picoseconds.saturating_sub(pace.fixed_ps as u64),
+            _ => picoseconds,
+        };
         Work {
-            host: self.host.map_or(0, |pace| pace.steps_for(picoseconds)),
+            host_piece: self.host.steps_for(on_host / u64::from(tests.max(1))),
             gpu: self.gpu.clone().map(|(gpu, pace)| (gpu, pace.steps_for(picoseconds))),
         }
     }
@@ -77,10 +85,19 @@ impl Compute {
 
 impl Work {
     #[inline]
-    pub fn run(&self) -> Result<()> {
+    pub fn launch(&self) {
         self.gpu.iter().for_each(|(gpu, steps)| gpu.queue_spin(*steps));
-        spin(self.host);
-        self.gpu.as_ref().map_or(Ok(()), |(gpu, _)| gpu.wait())
+    }
+
+    #[inline]
+    pub fn run_piece(&self) {
+        spin(self.host_piece);
+    }
+
+    /// Waits for the kernel. False if there is none.
+    #[inline]
+    pub fn join(&self) -> Result<bool> {
+        self.gpu.as_ref().map_or(Ok(false), |(gpu, _)| gpu.wait().map(|()| true))
     }
 }
 

@@ -10,7 +10,7 @@ use crate::model::case::MemoryKind;
 use crate::model::footprint::Extent;
 use crate::model::protocol::Job;
 use crate::worker::arena::Arena;
-use crate::worker::memory::cuda::Gpu;
+use crate::worker::memory::cuda::{Gpu, HostMemory};
 use crate::worker::memory::{Bytes, Home, Placement};
 use crate::worker::verify::payload::Flow;
 
@@ -25,7 +25,7 @@ impl End {
     fn new(kind: MemoryKind, gpu: &Rc<Gpu>, bytes: u64) -> Result<End> {
         let mut host = Arena::new(if kind.is_on_gpu() { 1 } else { bytes as usize })?;
         let mut home = Home::new(Placement::plain(kind), Some(gpu), bytes as usize)?;
-        home.pin(host.bytes(), 0..bytes as usize)?;
+        home.pin(host.bytes(), 0..bytes as usize, HostMemory::Unused)?;
         Ok(End { home, host, slots: Slots::default() })
     }
 

@@ -150,13 +150,16 @@ impl StagedEpochs<'_> {
         if target.is_some() || self.is_active {
             run(link)?;
         }
-        signal(link, target, origin.filter(|_| early.is_none()))?;
         if self.is_get {
-            self.own.after_receive(local)
-        } else {
-            self.exposed.after_receive(remote)?;
-            signal(link, origin, target)
+            // Before the signal, or the target's next copy would run beside this one.
+            self.own.after_receive(local)?;
         }
+        signal(link, target, origin.filter(|_| early.is_none()))?;
+        if !self.is_get {
+            self.exposed.after_receive(remote)?;
+            signal(link, origin, target)?;
+        }
+        Ok(())
     }
 }
 

@@ -29,7 +29,7 @@ use super::backend::Member;
 use super::backend::capabilities::{Capabilities, Unsupported};
 use super::clock::Stopwatch;
 use super::group::Group;
-use super::memory::cuda::Gpu;
+use super::memory::cuda::{Gpu, HostMemory};
 use super::memory::{Home, Placement};
 use crate::model::catalogue::Pattern;
 use crate::model::fault::Damage;
@@ -118,10 +118,14 @@ impl<'a> Quarters<'a> {
         regions: Regions,
         gpu: Option<&'a Rc<Gpu>>,
     ) -> Result<Self> {
-        // The group's messages and the acknowledgements stay on the host.
-        link.reserve(if placement.is_direct() { regions.send } else { regions.end })?;
+        if placement.is_pinned() {
+            link.reserve_unpinned(regions.end)?;
+        } else {
+            // The group's messages and the acknowledgements stay on the host.
+            link.reserve(if placement.is_direct() { regions.send } else { regions.end })?;
+        }
         let mut home = Home::new(placement, gpu, regions.end)?;
-        home.pin(link.memory(), regions.send..regions.end)?;
+        home.pin(link.memory(), regions.send..regions.end, HostMemory::Unused)?;
         link.attach(home.direct_block())?;
         let regions = if placement.is_direct() { regions.on_gpu() } else { regions };
         Ok(Quarters { regions, home: Rc::new(home), gpu })

@@ -17,6 +17,7 @@ use crate::worker::backend::capabilities::{
     Capabilities, Epoch, Exposure, Operation, Remote, Unsupported,
 };
 use crate::worker::backend::{Member, Tag};
+use crate::worker::memory::cuda::HostMemory;
 use crate::worker::memory::{Home, Placement};
 
 pub struct OneSided<'a, L> {
@@ -41,7 +42,9 @@ impl<'a, L: Capabilities> OneSided<'a, L> {
             link.expose(&job.case, Exposure { bytes, on_gpu: exposed.direct_block() })?;
         if placement.is_pinned() {
             let mut pinned = Ok(());
-            remote.inspect(link, &mut |host, _| pinned = exposed.pin(host, 0..bytes))?;
+            remote.inspect(link, &mut |host, _| {
+                pinned = exposed.pin(host, 0..bytes, HostMemory::Window)
+            })?;
             pinned?;
         }
         Ok(OneSided {

@@ -112,3 +112,15 @@ impl Outcome {
         Outcome { done, counts }
     }
 }
+
+#[cfg(feature = "mpi")]
+#[track_caller]
+fn has_overlap_unless_compute_is_too_long(point: &fabscope::model::result::Point) {
+    use fabscope::model::gpu::ComputeOn;
+    use fabscope::model::result::Phase;
+
+    let phases = point.figures.phases_ns.as_ref().unwrap();
+    let is_fair = point.case.computes_on() == ComputeOn::Host
+        || phases[&Phase::Compute] <= 2.0 * phases[&Phase::Pure];
+    assert_eq!(point.figures.overlap.is_some(), is_fair, "{}: {phases:?}", point.case);
+}

@@ -27,7 +27,7 @@ fn a_direct_run_copies_nothing_and_a_staged_one_each_message_once_through_pinned
     let staged = run_cases(STAGED, &[PINGPONG]).passed();
     assert_eq!(counted(&staged, names), [[MOVED, MOVED, 0, 8, 4]; 2]);
     let pinned = run_cases("--backend tcp --memory cuda-pinned:host", &[PINGPONG]).passed();
-    assert!(matches!(counted(&pinned, ["pinned", "fill"])[..], [[(400_000..), 0], [0, 0]]));
+    assert!(matches!(counted(&pinned, ["pinned", "fill"])[..], [[(400_000..), 0]]));
 }
 
 #[test]
@@ -54,7 +54,8 @@ fn each_side_touches_and_prefetches_managed_memory_as_told() {
 fn ranks_take_the_visible_devices_in_turn_or_as_named() {
     let chosen = |flags: &str| {
         let flags = format!("{STAGED} --ranks 3 --set launch.env.FAKE_CUDA_DEVICES=4 {flags}");
-        let done = run_cases(&flags, &[PINGPONG]).passed().done;
+        let case = "benchmark = 'bcast'; memory = 'cuda'; sizes = 8";
+        let done = run_cases(&flags, &[case]).passed().done;
         let gpus = done.result().launches[0].ranks.iter().map(|rank| rank.gpu.clone().unwrap());
         let gpus = Vec::from_iter(gpus.map(|gpu| format!("{} {}", gpu.name, gpu.pci_address)));
         (gpus, done.stderr.contains("share GPU"))
@@ -97,8 +98,74 @@ fn a_library_without_support_is_refused_before_the_first_send() {
 fn the_user_can_overrule_mpi_and_a_crash_is_then_a_result() {
     let assume = "--set launch.assume_cuda_aware=true";
     with_fault(&format!("{} {assume}", super::aware_mpi()), "modest-mpi").passed();
-    let flags = format!("--backend mpi --sizes 8 {assume}");
-    run_cases(&flags, &[PINGPONG]).done.exits(4).says("crashed with SIGSEGV");
+    let flags = format!("--backend mpi --sizes 8,16 {assume}");
+    let done = run_cases(&format!("{flags} --memory cuda,host:cuda"), &[PINGPONG]).done;
+    let done = done.exits(4).says("crashed with SIGSEGV").says("built without CUDA");
+    assert_eq!((done.result().launches.len(), done.result().failures.len()), (1, 1));
+    assert_eq!(done.says("`staged = true`").statuses(), [PointStatus::Failed; 4]);
+    let optional = format!("{flags} --memory host,cuda --set optional=true");
+    let done = run_cases(&optional, &[PINGPONG]).done.exits(0);
+    assert_eq!(done.statuses()[1..3], [PointStatus::Ok, PointStatus::Skipped]);
+}
+
+#[cfg(feature = "mpi")]
+#[test]
+fn a_crash_in_one_call_names_its_likely_cause_and_the_run_goes_on() {
+    let cases = ["benchmark = ['gather', 'bcast']; memory = 'cuda'; sizes = 8"];
+    let done = run_cases(&super::aware_mpi(), &cases).done.exits(4);
+    let done = done.says("does not take GPU memory in this call").says("`staged = true`");
+    assert_eq!(done.statuses(), [PointStatus::Failed, PointStatus::Ok]);
+}
+
+#[test]
+fn a_rank_in_host_memory_takes_no_gpu() {
+    for backend in super::direct_backends() {
+        let flags = format!("{backend} --memory host:cuda --set launch.gpus=0");
+        let Outcome { done, counts } = run_cases(&flags, &[PINGPONG]).passed();
+        assert!(done.result().launches[0].ranks[0].gpu.is_none() && counts.len() == 1);
+        assert!(!done.stderr.contains("share GPU"), "{}", done.stderr);
+    }
+}
+
+/// A sleep is never short, so load cannot fail this.
+#[test]
+fn the_two_copies_of_a_staged_get_do_not_overlap() {
+    let case = "benchmark = 'get-latency'; memory = 'cuda'; staged = true; sizes = 8; \
+                validate = 'off'; iterations = 8";
+    let flags = "--provider shm --set launch.env.FAKE_CUDA_FAULT=slow-copy";
+    let done = run_cases(flags, &[case]).done.exits(0);
+    // Each copy takes 20 ms. The target may start its first before the origin's clock.
+    let mean = done.result().points[0].figures.time_ns.as_ref().unwrap().mean;
+    assert!(mean > 30e6, "{mean}");
+}
+
+#[test]
+fn memory_that_a_library_keeps_pinned_is_not_taken_for_all_pinned() {
+    let cases =
+        ["benchmark = ['pingpong', 'bandwidth']; memory = 'cuda'; staged = true; window = 2"];
+    let fault = "--backend ucx --set launch.env.FAKE_CUDA_FAULT";
+    let outcome = run_cases(&format!("{fault}=kept-pinned"), &cases).passed();
+    assert_eq!(counted(&outcome, ["pageable"]), [[0]; 2]);
+    with_fault(STAGED, "all-pinned").done.exits(4).says("cannot pin");
+}
+
+#[test]
+fn libfabrics_copies_of_managed_memory_are_made_synchronous() {
+    let outcome =
+        run_cases(&format!("{} --memory cuda-managed", fake("efa")), &[PINGPONG]).passed();
+    assert!(matches!(counted(&outcome, ["made_synchronous"])[..], [[(1..)], [(1..)]]));
+}
+
+#[cfg(feature = "mpi")]
+#[test]
+fn tests_run_beside_one_kernel_and_a_launch_longer_than_the_collective_gives_no_overlap() {
+    let run = |keys: &str, flags: &str| {
+        let case = format!("benchmark = 'iallreduce'; compute = 'gpu'; sizes = 4; {keys}");
+        run_cases(&format!("--backend mpi {flags}"), &[&case]).passed()
+    };
+    let slow = run("test_calls = 0", "--set launch.env.FAKE_CUDA_FAULT=slow-launch");
+    super::has_overlap_unless_compute_is_too_long(&slow.done.result().points[0]);
+    assert_eq!(counted(&run("test_calls = 50", ""), ["spin"]), counted(&slow, ["spin"]));
 }
 
 #[test]

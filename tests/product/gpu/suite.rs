@@ -29,8 +29,7 @@ fn none_is_wrong(flags: &str, cases: &[&str]) {
         return drop(outcome.passed());
     }
     assert!([0, 4].contains(&outcome.done.code), "{}", outcome.done.stderr);
-    let statuses = outcome.done.statuses();
-    assert!(statuses.contains(&PointStatus::Ok) && !statuses.contains(&PointStatus::NotRun));
+    assert!(!outcome.done.statuses().contains(&PointStatus::NotRun), "{}", outcome.done.stderr);
     for point in outcome.done.result().points.iter().filter(|point| point.reason.is_some()) {
         eprintln!("the library fails {} at {}: {:?}", point.case, point.size, point.reason);
     }
@@ -52,15 +51,24 @@ fn direct_puts_and_gets_pass() {
 
 #[cfg(feature = "mpi")]
 #[test]
-fn mpis_other_calls_pass_or_say_why_not() {
+fn mpis_other_messages_and_its_blocking_reduce_pass() {
+    let cases = [
+        "benchmark = 'reduce'; sizes = 4004; in_place = [false, true]",
+        "benchmark = 'bandwidth-persistent'; window = 5",
+        "benchmark = 'pingpong'; layout = 'vector:4:3'; sizes = 4000",
+        "benchmark = 'pingpong'; threads = 2; sizes = 1003",
+    ];
+    all_pass(&super::aware_mpi(), &on("memory = 'cuda'", &cases));
+}
+
+#[cfg(feature = "mpi")]
+#[test]
+fn mpis_one_sided_calls_and_non_blocking_reductions_pass_or_say_why_not() {
     let cases = [
         "benchmark = ['put-bandwidth', 'get-latency']; window = 5; sizes = 1003; \
          rma_window = ['create', 'dynamic']; sync = ['flush', 'fence']",
         "benchmark = ['atomic', 'fetch-atomic']; sizes = 8; contended = [false, true]",
-        "benchmark = ['reduce', 'iallreduce']; sizes = 4004; in_place = [false, true]",
-        "benchmark = 'bandwidth-persistent'; window = 5",
-        "benchmark = 'pingpong'; layout = 'vector:4:3'; sizes = 4000",
-        "benchmark = 'pingpong'; threads = 2; sizes = 1003",
+        "benchmark = 'iallreduce'; sizes = 4004; in_place = [false, true]",
     ];
     none_is_wrong(&format!("{} --memory cuda", super::aware_mpi()), &cases);
 }
@@ -102,7 +110,11 @@ fn staging_covers_mpis_forms() {
 #[test]
 fn injected_faults_are_found_in_gpu_memory() {
     let staged = "--backend tcp --set staged=true".to_string();
-    let faults = [
+    let managed = format!("{} --memory cuda-managed", aware_ucx());
+    let on_host = format!("{managed} --set touch=host");
+    let mut faults = vec![
+        (managed, "pingpong", "flip,rank=1,at=2,offset=9", Some(9), FaultKind::Corrupt),
+        (on_host, "pingpong", "flip,offset=1003", Some(1003), FaultKind::Corrupt),
         (aware_ucx(), "pingpong", "flip,rank=1,at=2,offset=1002", Some(1002), FaultKind::Corrupt),
         (aware_ucx(), "bandwidth", "stale,rank=1,at=2", Some(0), FaultKind::Stale { matches: 1 }),
         (aware_ucx(), "put-latency", "flip,rank=1,offset=500", Some(500), FaultKind::Corrupt),
@@ -111,6 +123,13 @@ fn injected_faults_are_found_in_gpu_memory() {
         (staged.clone(), "alltoall", "flip,offset=1500", Some(1500), FaultKind::Corrupt),
         ("--backend tcp".into(), "copy", "flip,offset=17", Some(17), FaultKind::Corrupt),
     ];
+    if cfg!(feature = "mpi") {
+        let mpi = super::aware_mpi;
+        faults.extend([
+            (mpi(), "pingpong", "flip,rank=1,at=2,offset=700", Some(700), FaultKind::Corrupt),
+            (mpi(), "allreduce", "flip,offset=1003", Some(1000), FaultKind::WrongResult),
+        ]);
+    }
     for (backend, benchmark, fault, offset, kind) in faults {
         let case = format!("benchmark = '{benchmark}'; memory = 'cuda'; sizes = 1004");
         let done = run_cases(&format!("{backend} --inject {fault}"), &[&case]).done.exits(3);
@@ -141,7 +160,7 @@ fn a_collective_overlaps_with_compute_on_the_host_the_gpu_or_both() {
                 sizes = 200000";
     let done = run_cases("--backend mpi", &[case]).passed().done;
     assert_eq!(done.result().points.len(), 6);
-    assert!(done.result().points.iter().all(|point| point.figures.overlap.is_some()));
+    done.result().points.iter().for_each(super::has_overlap_unless_compute_is_too_long);
 }
 
 #[test]

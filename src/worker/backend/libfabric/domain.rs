@@ -184,18 +184,15 @@ impl Domain {
         struct Padded(sys::fi_mr_attr, [u64; 8]);
 
         self.last_key += 1;
-        let is_device_only = block.kind() == MemoryKind::Cuda;
-        if is_device_only {
-            // Providers take a `cudaMemcpy` that has returned for one that is over.
-            block.make_copies_synchronous()?;
-        }
+        // Providers take a `cudaMemcpy` that has returned for one that is over.
+        block.make_copies_synchronous()?;
         let bytes = sys::iovec { iov_base: block.as_ptr().cast(), iov_len: block.size() };
         let mut attr = Padded(sys::fi_mr_attr::default(), [0; 8]);
         (attr.0.mr_iov, attr.0.iov_count, attr.0.access) = (&bytes, 1, access);
         (attr.0.requested_key, attr.0.iface) = (self.last_key, sys::FI_HMEM_CUDA);
         attr.0.device.cuda = block.ordinal() as c_int;
         // Without this flag, `shm` does not use CUDA IPC.
-        let flags = if is_device_only { FI_HMEM_DEVICE_ONLY } else { 0 };
+        let flags = if block.kind() == MemoryKind::Cuda { FI_HMEM_DEVICE_ONLY } else { 0 };
         let (domain, fid, attr) =
             (self.domain.as_ptr(), self.domain.fid(), (&raw const attr).cast());
         // SAFETY: the domain is open, and the caller keeps the block allocated.

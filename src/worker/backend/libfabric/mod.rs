@@ -26,7 +26,7 @@ use anyhow::{Context, Result};
 use self::endpoint::Endpoint;
 use self::library::Library;
 pub use self::link::Link;
-pub use self::request::Request;
+pub use self::request::{Hmem, Request};
 use super::Wiring;
 use crate::model::protocol::Probe;
 use crate::model::setup::Fabric;

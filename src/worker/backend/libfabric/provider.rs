@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::info::{Info, Terms};
 use super::library::Library;
-use super::request::{Query, Request};
+use super::request::{Hmem, Query, Request};
 use crate::model::gpu::STAGING_HINT;
 use crate::worker::backend::capabilities::unsupported;
 use crate::worker::backend::{Unavailable, Wiring};
@@ -67,7 +67,7 @@ pub fn choose(library: &'static Library, request: &Request, wiring: &Wiring) -> 
     let name = wanted.unwrap_or(core(&provider));
     match find(Some(name), queries)? {
         Some(offer) => Ok(offer),
-        None if request.hmem => {
+        None if request.hmem == Hmem::Needed => {
             let lack = format!("provider {name} has no {}", request.describe());
             Err(Unavailable(format!("{lack}. {STAGING_HINT}")).into())
         }

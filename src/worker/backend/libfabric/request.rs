@@ -10,8 +10,17 @@ pub struct Request {
     pub provider: Option<String>,
     pub options: FabricOptions,
     pub needs: Needs,
-    /// The provider is to be handed GPU memory.
-    pub hmem: bool,
+    pub hmem: Hmem,
+}
+
+/// Whether the provider is to be handed GPU memory.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Hmem {
+    Unused,
+    /// Only by other ranks. `FI_HMEM` can change a provider's protocol, so this end asks for it too,
+    /// but does without on a host that has none.
+    AsPeers,
+    Needed,
 }
 
 /// What makes a last write prove that the writes before it have arrived.
@@ -47,7 +56,7 @@ impl Request {
     /// Messages, with every key left open.
     pub fn plain(provider: Option<&str>) -> Request {
         let (provider, options) = (provider.map(String::from), FabricOptions::default());
-        Request { provider, options, needs: Needs::Messages, hmem: false }
+        Request { provider, options, needs: Needs::Messages, hmem: Hmem::Unused }
     }
 
     /// Best first.
@@ -68,21 +77,27 @@ impl Request {
             true => vec![WriteOrder::InOrder, WriteOrder::Fenced],
             false => vec![WriteOrder::Unasked],
         };
+        let hmem: &[bool] = match self.hmem {
+            Hmem::Unused => &[false],
+            Hmem::AsPeers => &[true, false],
+            Hmem::Needed => &[true],
+        };
         iproduct!(
+            hmem.iter().copied(),
             set_or(options.endpoint, EndpointType::VARIANTS),
             needs,
             set_or(options.tagged, &[true, false]),
             set_or(options.prefix, &[false, true]),
             orders
         )
-        .filter(|(endpoint, needs, ..)| {
+        .filter(|(_, endpoint, needs, ..)| {
             *endpoint != EndpointType::Dgram || *needs == Needs::Messages
         })
         // Datagrams and prefixes pass through buffers that the host fills.
-        .filter(|(endpoint, _, _, prefix, _)| {
-            !(self.hmem && (*prefix || *endpoint == EndpointType::Dgram))
+        .filter(|(_, endpoint, _, _, prefix, _)| {
+            self.hmem == Hmem::Unused || !(*prefix || *endpoint == EndpointType::Dgram)
         })
-        .map(|(endpoint, needs, tagged, prefix, write_order)| Query {
+        .map(|(hmem, endpoint, needs, tagged, prefix, write_order)| Query {
             endpoint,
             needs,
             tagged,
@@ -92,7 +107,7 @@ impl Request {
             inject_size: options.inject_size.unwrap_or(0) as usize,
             completion: options.completion,
             write_order,
-            hmem: self.hmem,
+            hmem,
         })
         .collect()
     }
@@ -110,7 +125,7 @@ impl Request {
             Needs::Atomics => "atomics",
         };
         let keys = [
-            self.hmem.then(|| " in GPU memory (FI_HMEM)".into()),
+            (self.hmem == Hmem::Needed).then(|| " in GPU memory (FI_HMEM)".into()),
             options.tagged.map(|value| format!(", tagged {value}")),
             options.inject_size.map(|value| format!(", inject_size {value}")),
             options.prefix.map(|value| format!(", prefix {value}")),

@@ -126,6 +126,11 @@ unsafe fn finish_recv(worker: &Worker, &Receive { request, from, .. }: &Receive)
 }
 
 impl Capabilities for Link {
+    fn reserve_unpinned(&mut self, bytes: usize) -> Result<()> {
+        self.assert_idle();
+        self.arena.renew(bytes)
+    }
+
     fn attach(&mut self, block: Option<Arc<Block>>) -> Result<()> {
         self.assert_idle();
         block.iter().try_for_each(|block| check_support(&self.worker, block))?;

@@ -82,13 +82,22 @@ impl Drop for Block {
     }
 }
 
+/// The driver says "already registered" of any overlap, so only the memory's past tells whether all
+/// of it is.
+#[derive(Clone, Copy, PartialEq)]
+pub enum HostMemory {
+    Unused,
+    /// The library has just mapped it, and has locked all of it or none.
+    Window,
+}
+
 /// Part of some host memory, locked so that the GPU copies it by DMA.
 pub struct Pinned {
     /// The context must outlive the lock.
     _device: Arc<Device>,
     host: *mut u8,
     part: Range<usize>,
-    /// A CUDA-aware library may have locked its own memory already.
+    /// A CUDA-aware library may have locked a window already.
     is_own: bool,
 }
 
@@ -99,11 +108,13 @@ impl Pinned {
         device: &Arc<Device>,
         host: &mut [u8],
         part: Range<usize>,
+        what: HostMemory,
     ) -> Result<Pinned> {
         let (len, start) = (part.len(), host[part.clone()].as_mut_ptr());
         // SAFETY: the caller's promise.
         let code = unsafe { sys::cuMemHostRegister_v2(start.cast(), len, 0) };
-        let is_own = code != CUresult::CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
+        let is_own = what == HostMemory::Unused
+            || code != CUresult::CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
         if is_own {
             check("cuMemHostRegister", code)
                 .with_context(|| format!("cannot pin {}", memory_text(len as u64)))?;

@@ -12,7 +12,7 @@ use anyhow::{Error, Result, anyhow};
 use cudarc::driver::DriverError;
 use cudarc::driver::sys::CUresult;
 
-pub use self::block::{Block, Pinned};
+pub use self::block::{Block, HostMemory, Pinned};
 pub use self::device::Device;
 pub use self::kernels::GpuBytes;
 pub use self::stream::{Address, Gpu};

@@ -13,7 +13,7 @@ use cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_
 use cudarc::driver::sys::{self, CUstream};
 
 use super::kernels::{GpuBytes, Kernel, TABLE_BYTES};
-use super::{Block, Device, Pinned, call};
+use super::{Block, Device, HostMemory, Pinned, call};
 use crate::model::case::MemoryKind;
 use crate::worker::arena::Span;
 use crate::worker::memory::Bytes;
@@ -98,9 +98,14 @@ impl Gpu {
 
     /// # Safety
     /// `host` stays mapped while the result exists.
-    pub unsafe fn pin(&self, host: &mut [u8], part: Range<usize>) -> Result<Pinned> {
+    pub unsafe fn pin(
+        &self,
+        host: &mut [u8],
+        part: Range<usize>,
+        what: HostMemory,
+    ) -> Result<Pinned> {
         // SAFETY: the caller's promise.
-        unsafe { Pinned::new(&self.device, host, part) }
+        unsafe { Pinned::new(&self.device, host, part, what) }
     }
 
     pub fn bytes_of<'a>(&'a self, block: &'a Block) -> GpuBytes<'a> {
