@@ -1,7 +1,7 @@
 //! What the console itself costs, in a usual run and in a far longer one.
 
-use crate::programs::{View, fabscope};
-use crate::tally::median;
+use crate::programs::{View, fabscope, mean_us, megabytes_per_s};
+use crate::tally::{compare, median};
 
 pub fn cost(launches: usize) {
     let runs = [("pt2pt", launches), ("pt2pt --set time=500ms --set precision=0.001%", 1)];
@@ -18,5 +18,21 @@ pub fn cost(launches: usize) {
                 of(|run| run.seconds),
             );
         }
+    }
+}
+
+/// The figures with the console open, over those of a headless run.
+pub fn disturbance(launches: usize) {
+    for (benchmark, figure) in
+        [("pingpong", mean_us as fn(&_) -> _), ("bandwidth", megabytes_per_s)]
+    {
+        let flags = format!("--benchmark {benchmark} --backend mpi");
+        let with = |view| fabscope(&flags, view).figures(benchmark, figure);
+        compare(
+            benchmark,
+            launches,
+            &|| with(View::Headless),
+            &[("console", &|| with(View::Live))],
+        );
     }
 }

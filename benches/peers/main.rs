@@ -12,6 +12,7 @@ mod links;
 mod mpi;
 mod programs;
 mod results;
+mod screen;
 mod simulated;
 mod steady;
 mod tally;
@@ -31,6 +32,8 @@ const COMPARISONS: &[(&str, Comparison)] = &[
     ("ucx", ucx::figures),
     ("gpu", gpu::figures),
     ("console", console::cost),
+    ("screen", screen::answers),
+    ("watching", console::disturbance),
     ("gate", gate::error_rates),
     ("results", results::commands),
     ("import", import::time),

@@ -104,15 +104,20 @@ pub fn fabscope(arguments: &str, view: View) -> Run {
     Run { result, seconds, cpu_seconds: Duration::from(cpu).as_secs_f64(), peak_bytes }
 }
 
-/// Gives the command a 100x30 terminal whose output is thrown away.
-fn attach_terminal(command: &mut Command) -> File {
-    let size = Winsize { ws_row: 30, ws_col: 100, ws_xpixel: 0, ws_ypixel: 0 };
-    let terminal = openpty(&size, None).unwrap();
+/// Gives the command a terminal of these columns and rows, and returns its other end.
+pub fn terminal_for(command: &mut Command, (ws_col, ws_row): (u16, u16)) -> File {
+    let terminal = openpty(&Winsize { ws_row, ws_col, ws_xpixel: 0, ws_ypixel: 0 }, None).unwrap();
     command.stdin(terminal.slave.try_clone().unwrap()).stdout(terminal.slave);
     command.envs([("TERM", "xterm"), ("LC_ALL", "C.UTF-8")]);
-    let mut screen = File::from(terminal.master.try_clone().unwrap());
-    std::thread::spawn(move || std::io::copy(&mut screen, &mut std::io::sink()));
     terminal.master.into()
+}
+
+/// Gives the command a terminal whose output is thrown away.
+fn attach_terminal(command: &mut Command) -> File {
+    let keyboard = terminal_for(command, (100, 30));
+    let mut screen = keyboard.try_clone().unwrap();
+    std::thread::spawn(move || std::io::copy(&mut screen, &mut std::io::sink()));
+    keyboard
 }
 
 fn is_finished(result: &std::path::Path) -> bool {

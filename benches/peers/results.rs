@@ -18,7 +18,7 @@ const USUAL: &str =
 const MANY_POINTS: usize = 10_000;
 
 /// The same points over and over, each time as another variant.
-fn enlarged(usual: &RunResult) -> RunResult {
+pub fn enlarged(usual: &RunResult) -> RunResult {
     let cases = usual.cases().len();
     let copies = (0..).flat_map(|copy| {
         usual.points.iter().map(move |point| {

@@ -114,7 +114,7 @@ fn a_profile_is_picked_edited_saved_run_twice_compared_and_exported() {
     scene.write("typo.toml", "[[case]]\nbenchmark = 'pingpang'\n").write("Cargo.toml", "[package]");
     let terminal = Terminal::open(&scene, "");
     terminal.shows("!typo.toml").press(&["/", "typo", "Enter"]).shows("Did you mean `pingpong`?");
-    terminal.press(&["/", "C-u", ".toml", "Enter", "g", "e", "Down", "8..32", "Enter"]);
+    terminal.press(&["/", ".toml", "Enter", "g", "e", "Down", "8..32", "Enter"]);
     terminal.shows("$ fabscope run lab.toml --sizes 8..32").shows("3 points");
     terminal.press(&["w", "mine", "Enter"]).shows("Saved as");
     terminal.press(&["Enter"]).shows("complete").shows("Open MPI").shows("3/3");

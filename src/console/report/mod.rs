@@ -4,7 +4,7 @@ pub mod columns;
 pub mod comparison;
 pub mod dry_run;
 pub mod headless;
-mod imported;
+pub mod imported;
 pub mod layers;
 pub mod list;
 pub mod matrix;

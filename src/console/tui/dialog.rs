@@ -65,8 +65,8 @@ impl Dialog {
         Dialog::Prompt { title, advice, line: Line::new(proposal), then: Box::new(then) }
     }
 
-    pub fn search(text: &str, apply: fn(&mut State, &str)) -> Dialog {
-        Dialog::Search { line: Line::new(text.into()), apply }
+    pub fn search(apply: fn(&mut State, &str)) -> Dialog {
+        Dialog::Search { line: Line::default(), apply }
     }
 }
 
@@ -110,6 +110,10 @@ pub fn on_key(state: &mut State, key: KeyEvent) -> Option<Effect> {
         }
         (Dialog::Quit, _) | (_, Esc) | (Dialog::Menu { .. }, Char('q')) => return None,
         (Dialog::Text { rows, scroll, .. }, _) => *scroll = stepped(*scroll, step?, rows.len()),
+        (Dialog::Search { line, apply }, Enter) => {
+            apply(state, line.value());
+            return None;
+        }
         (_, Enter) => return accept(state, dialog),
         (Dialog::Menu { items, selected, .. }, _) => {
             *selected = stepped(*selected, step.unwrap_or(0), items.len());

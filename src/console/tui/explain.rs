@@ -7,6 +7,7 @@ use super::text::{counted, micros};
 use super::view::failure::hex_view;
 use super::watch::Watch;
 use crate::console::launch::command_line;
+use crate::console::report::imported;
 use crate::model::catalogue::{Form, Headline, Pattern, Peers, Shape};
 use crate::model::result::{IntervalFrom, Point, ValidationStatus};
 use crate::model::setup::Launch;
@@ -30,10 +31,16 @@ pub fn point(watch: &Watch) -> Option<Dialog> {
     }
     let failures = result.failures.iter().filter(|failure| failure.point == Some(watch.selected));
     rows.extend(failures.filter_map(|failure| Some(("repeat", failure.repeat.clone()?))).unique());
-    rows.push(("a sample", sample(point)));
-    rows.extend(figures(point));
-    rows.push(("OSU", beside_osu(point)));
-    rows.push(("valid", validity(point)));
+    let launch = watch.shown().cases[watch.case()].launch.and_then(|at| result.launches.get(at));
+    if result.is_imported() {
+        let account = imported::heading(&point.case, launch, std::slice::from_ref(point));
+        rows.push(("source", account.join("\n")));
+    } else {
+        rows.push(("a sample", sample(point)));
+        rows.extend(figures(point));
+        rows.push(("OSU", beside_osu(point)));
+        rows.push(("valid", validity(point)));
+    }
     if let Some(change) = watch.change(watch.selected) {
         let parts = [change.time.text(), change.time.interval_text(), change.reason.clone()];
         rows.push((
@@ -41,7 +48,6 @@ pub fn point(watch: &Watch) -> Option<Dialog> {
             format!("{}: {}", change.time.verdict, parts.iter().flatten().join(", ")),
         ));
     }
-    let launch = watch.shown().cases[watch.case()].launch.and_then(|at| result.launches.get(at));
     rows.extend(launch.into_iter().flat_map(setup));
     let rows = rows.into_iter().map(|(label, text)| (label.into(), text));
     Some(Dialog::text(format!("{} at {}", point.case, size_text(point.size)), rows.collect()))
@@ -56,7 +62,7 @@ fn sample(point: &Point) -> String {
         }
         Pattern::TwoSided(..) => format!("{window} messages each way at once"),
         Pattern::OneSided(Shape::Latency, _) => "One operation with its synchronisation".into(),
-        Pattern::OneSided(..) | Pattern::Atomic(_) => {
+        Pattern::OneSided(..) | Pattern::Atomic(_) | Pattern::Copy => {
             format!("{}, until complete", counted(window.into(), "operation"))
         }
         Pattern::Collective(_) if benchmark.form == Form::NonBlocking => {
@@ -66,7 +72,6 @@ fn sample(point: &Point) -> String {
         Pattern::Collective(_) => "One call, on the rank that took longest".into(),
         Pattern::Pack { .. } => "One pack and one unpack".into(),
         Pattern::Startup => "From the launch until the library is open".into(),
-        Pattern::Copy => "One copy, until it is complete".into(),
     };
     let many = matches!(benchmark.pattern, Pattern::TwoSided(_, peers) if peers != Peers::OnePair);
     one + if many { ", on the slowest pair." } else { "." }

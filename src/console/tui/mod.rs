@@ -158,6 +158,7 @@ impl Console<'_> {
             });
         let origin = Origin::Started {
             form: form.map(Box::new),
+            plan: Box::new(request.plan.clone()),
             case_numbers: request.case_numbers.clone(),
         };
         let expected = dry_run::expected_time(&request.plan, request.options.soak);

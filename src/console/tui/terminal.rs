@@ -9,7 +9,7 @@ use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use crossterm::cursor::Show;
-use crossterm::event::{self, Event};
+use crossterm::event::{self, Event, KeyCode, KeyModifiers};
 use crossterm::execute;
 use crossterm::terminal::{self, Clear, ClearType, EnterAlternateScreen, LeaveAlternateScreen};
 use nix::errno::Errno;
@@ -151,7 +151,12 @@ impl Terminal {
         }
         if has_keys {
             while event::poll(READ_TIME)? {
-                if let Event::Key(key) = event::read()? {
+                if let Event::Key(mut key) = event::read()? {
+                    // Over a slow link, Esc and the next key arrive together and look like this.
+                    if key.modifiers.contains(KeyModifiers::ALT) {
+                        key.modifiers.remove(KeyModifiers::ALT);
+                        inputs.push(Input::Key(KeyCode::Esc.into()));
+                    }
                     inputs.push(Input::Key(key));
                 }
             }

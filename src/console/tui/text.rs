@@ -69,6 +69,17 @@ pub fn counted(count: u64, noun: &str) -> String {
     format!("{groups} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// As [`fit`], but cut in the middle: a case's name is told from its neighbours' by its end.
+pub fn fit_ends(text: &str, columns: usize) -> String {
+    let line = fit(text, usize::MAX);
+    if width(&line) <= columns || columns < 3 {
+        return fit(&line, columns);
+    }
+    let backwards = String::from_iter(line.chars().rev());
+    let end = String::from_iter(head(&backwards, columns / 2).chars().rev());
+    fit(&format!("{}…{end}", head(&line, (columns - 1) / 2)), columns)
+}
+
 /// [`fit`], and filled with spaces to `columns`.
 pub fn cell(text: &str, columns: usize) -> String {
     let text = fit(text, columns);

@@ -9,6 +9,7 @@ use super::form::Form;
 use super::jobs::comparisons::Compared;
 use super::run::Run;
 use super::screens::links;
+use crate::console::profile::plan::Plan;
 use crate::model::comparison::PointChange;
 use crate::model::event::{Event, Waiting};
 use crate::model::result::{Failure, Point, RunResult, RunStatus};
@@ -47,9 +48,10 @@ pub struct Watch {
 }
 
 pub enum Origin {
-    /// `form` gives the same run again, and `case_numbers` are its names for the cases.
+    /// `form` gives the same run again, and `case_numbers` are its names for the plan's cases.
     Started {
         form: Option<Box<Form>>,
+        plan: Box<Plan>,
         case_numbers: Vec<usize>,
     },
     File(PathBuf),

@@ -17,8 +17,11 @@ use crate::model::units::size_text;
 
 pub static RANKS: Chart =
     Chart::new("ranks", |_, point| point.figures.by_rank.is_some(), draw_ranks);
-pub static PHASES: Chart =
-    Chart::new("phases", |_, point| point.figures.phases_ns.is_some(), draw_phases);
+pub static PHASES: Chart = Chart::new(
+    "phases",
+    |_, point| point.figures.phases_ns.iter().flatten().any(|(phase, _)| is_part(*phase)),
+    draw_phases,
+);
 
 /// It reaches from `from_ns` for `ns`.
 struct Bar {
@@ -80,7 +83,12 @@ fn draw_ranks(watch: &Watch, point: &Point, area: Rect, buffer: &mut Buffer) {
     Paragraph::new(lines).render(area, buffer);
 }
 
-/// The parts follow each other in time. `pure` is a measurement of its own.
+/// The others are measurements of their own.
+fn is_part(phase: Phase) -> bool {
+    !matches!(phase, Phase::Pure | Phase::KernelLaunch)
+}
+
+/// The parts follow each other in time.
 fn draw_phases(_: &Watch, point: &Point, area: Rect, buffer: &mut Buffer) {
     let Some(phases) = &point.figures.phases_ns else { return };
     let note = point.figures.overlap.map(|share| format!("overlap {:.0}%", share * 100.0));
@@ -90,10 +98,11 @@ fn draw_phases(_: &Watch, point: &Point, area: Rect, buffer: &mut Buffer) {
     for (phase, &ns) in phases {
         let (label, from_ns, style) = match phase {
             Phase::Pure => ("no compute".into(), 0.0, FAINT),
+            _ if !is_part(*phase) => (phase.to_string(), 0.0, FAINT),
             Phase::Compute => (phase.to_string(), end, GOOD),
             _ => (phase.to_string(), end, ACCENT),
         };
-        end += if *phase == Phase::Pure { 0.0 } else { ns };
+        end += if is_part(*phase) { ns } else { 0.0 };
         bars.push(Bar { label, from_ns, ns, style });
     }
     let overall = point.figures.rank_mean_ns.unwrap_or(end);

@@ -8,6 +8,7 @@ use itertools::Itertools;
 use super::{Tried, in_words};
 use crate::console::compare::gate::Baseline;
 use crate::console::compare::{Options, Side, compare};
+use crate::model::case::Case;
 use crate::model::comparison::{Comparison, PointChange, Verdict};
 use crate::model::result::{Point, PointStatus, RunResult};
 
@@ -15,6 +16,8 @@ pub struct Compared {
     /// `last-week → this run`
     pub title: String,
     pub comparison: Tried<Comparison>,
+    /// A case in words, without what the two sides differ in by design.
+    pub name: fn(&Case) -> String,
     pub is_of_baseline: bool,
     /// The base's points, unless only its saved verdicts are at hand.
     pub baseline: Option<Arc<Baseline>>,
@@ -30,6 +33,7 @@ impl Compared {
         let places = points().enumerate().filter_map(|(at, point)| Some((point.new_point?, at)));
         Compared {
             title,
+            name: Case::to_string,
             is_of_baseline: false,
             baseline: None,
             summary: comparison.as_ref().map(Comparison::summary).unwrap_or_default(),
@@ -89,7 +93,16 @@ pub fn within(result: &RunResult) -> Vec<Compared> {
     });
     let compared = variants.chain(backends).filter_map(|(names, options)| {
         let [base, new] = [0, 1].map(|side| Side { name: &names[side], result });
-        Some(Compared::new(names.join(" → "), Ok(compare(base, new, &options).ok()?)))
+        let name: fn(&Case) -> String = match options.variants {
+            Some(_) => |case| Case { variant: None, ..case.clone() }.to_string(),
+            None => {
+                |case| [case.benchmark.to_string()].into_iter().chain(case.details()).join(", ")
+            }
+        };
+        Some(Compared {
+            name,
+            ..Compared::new(names.join(" → "), Ok(compare(base, new, &options).ok()?))
+        })
     });
     compared.collect()
 }

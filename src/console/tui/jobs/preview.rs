@@ -84,14 +84,25 @@ impl Question {
         let given = plan.settings(&key);
         let (had_env, settings) =
             (!given.env.is_empty(), LaunchSettings { env: BTreeMap::new(), ..given.clone() });
-        let name = format!("{:?}", (&settings, key.backend, &key.provider, key.ranks, had_env));
+        let name = format!(
+            "{:?}",
+            (&settings, key.backend, &key.provider, key.ranks, key.gpu.is_some(), had_env)
+        );
         let is_harmless = given.program.is_none() && given.mpi_worker.is_none();
         is_harmless.then_some(Question { name, settings, key, had_env })
     }
 
     pub fn obstacle(&self) -> Option<String> {
         let caveat = if self.had_env { " (tried without the profile's env)" } else { "" };
-        launch::check(&self.settings, &self.key).err().map(|error| in_words(error) + caveat)
+        self.check().err().map(|error| in_words(error) + caveat)
+    }
+
+    fn check(&self) -> anyhow::Result<()> {
+        // A login node need not have the GPUs of its hosts.
+        if launch::check(&self.settings, &self.key)?.stays_here && self.key.gpu.is_some() {
+            launch::probe::answer_to(&launch::own_program()?, &["probe-gpus"], &self.settings)?;
+        }
+        Ok(())
     }
 }
 

@@ -163,7 +163,7 @@ fn on_key(state: &mut State, key: KeyEvent) -> Option<Effect> {
             let advice = "A result of fabscope, or another tool's output:";
             state.dialog = Some(Dialog::prompt("Open a file", advice, String::new(), then));
         }
-        KeyCode::Char('/') => state.dialog = Some(Dialog::search(&history.filter, filter)),
+        KeyCode::Char('/') => state.dialog = Some(Dialog::search(filter)),
         KeyCode::Esc if !history.filter.is_empty() => filter(state, ""),
         KeyCode::Esc => state.screen = history.choosing_for.take()?,
         code => {

@@ -44,6 +44,8 @@ const HELP: &[Hint] = &[
     ("*  !", "an override; a broken profile, or a case that cannot run here"),
 ];
 
+pub const BUILT_IN_PLACE: &str = "built in";
+
 pub struct Picker {
     pub form: Form,
     /// The forms before each edit.
@@ -87,8 +89,8 @@ impl Picker {
     }
 
     pub fn listed(&self) -> Vec<Entry> {
-        let built_in = BUILT_IN.iter().map(|(name, _)| entry(name, "built in"));
-        let mut all: Vec<Entry> = built_in.chain(self.entries.iter().cloned()).collect();
+        let built_in = BUILT_IN.iter().map(|(name, _)| entry(name, BUILT_IN_PLACE));
+        let mut all: Vec<Entry> = self.entries.iter().cloned().chain(built_in).collect();
         let is_new = |other: &Entry| all.iter().all(|entry| entry.profile != other.profile);
         all.extend(
             self.other.clone().filter(is_new).into_iter().chain([NO_PROFILE]).collect::<Vec<_>>(),
@@ -247,7 +249,8 @@ fn on_key(state: &mut State, key: KeyEvent) -> Option<Effect> {
         KeyCode::Char('e') | KeyCode::Tab => picker.edit_field(picker.field),
         KeyCode::Char('u') => picker.take_back(),
         KeyCode::Char('U') => {
-            picker.change(Form { profile: picker.form.profile.clone(), ..Form::default() })
+            picker.field = 0;
+            picker.change(Form { profile: picker.form.profile.clone(), ..Form::default() });
         }
         KeyCode::Char('R') => {
             picker.obstacles.clear();
@@ -260,7 +263,7 @@ fn on_key(state: &mut State, key: KeyEvent) -> Option<Effect> {
                 Some(Dialog::prompt("Save as a new profile", advice, String::new(), save));
         }
         KeyCode::Char('b') => history::choose_baseline(state),
-        KeyCode::Char('/') => state.dialog = Some(Dialog::search(&picker.filter, filter)),
+        KeyCode::Char('/') => state.dialog = Some(Dialog::search(filter)),
         KeyCode::Esc => picker.filter.clear(),
         code @ (KeyCode::PageUp | KeyCode::PageDown) => {
             let rows = picker.plan().map_or(0, |plan| plan.rows.len());

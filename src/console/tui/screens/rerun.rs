@@ -8,12 +8,12 @@ use crate::console::tui::form::Form;
 use crate::console::tui::state::State;
 use crate::console::tui::update::{Effect, start};
 use crate::console::tui::watch::{Origin, Watch};
-use crate::model::units::{size_text, sizes_text};
+use crate::model::units::size_text;
 
 pub fn menu(watch: &Watch) -> Option<Dialog> {
     let (point, case) = (watch.point()?, &watch.live.cases[watch.case()]);
     let (whole, numbers) = match &watch.origin {
-        Origin::Started { form, case_numbers } => (*form.clone()?, Some(case_numbers)),
+        Origin::Started { form, case_numbers, .. } => (*form.clone()?, Some(case_numbers)),
         Origin::File(path) => {
             (Form { profile: Some(path.display().to_string()), ..Form::default() }, None)
         }
@@ -21,20 +21,20 @@ pub fn menu(watch: &Watch) -> Option<Dialog> {
     let number = |index: usize| numbers.map_or(index.saturating_add(1), |numbers| numbers[index]);
     let points = &watch.live.result.points[case.points.clone()];
     let cases = points.iter().map(|point| number(point.case_index)).dedup().join(",");
-    let part = |cases: String| whole.clone().without_baseline().with("case", cases);
-    // One size for all would merge cases that differ only in their sizes, and shift the numbers.
-    let one_point = match watch.live.cases.iter().map(|case| &case.name).all_unique() {
-        true => Some(
-            part(number(point.case_index).to_string()).with("sizes", sizes_text(&[point.size])),
+    let one_case = whole.clone().without_baseline().with("case", cases);
+    let one_point = match &watch.origin {
+        Origin::Started { plan, .. } if points.len() > 1 => Form::of(
+            ["fabscope".into()]
+                .into_iter()
+                .chain(plan.arguments_for(point.case_index, &[point.size])),
         ),
-        false => None,
+        _ => None,
     };
-    let one_point = one_point.filter(|_| points.len() > 1);
 
     // A file can name any program, so its plan is shown before it runs.
     let go = if numbers.is_some() { start } else { edit };
     let choice = |label: String, form: Form| item(label, move |state| go(state, form));
-    let mut items = vec![choice(format!("This case: {}", case.name), part(cases))];
+    let mut items = vec![choice(format!("This case: {}", case.name), one_case)];
     items.extend(one_point.map(|form| {
         choice(format!("This point: {} at {}", point.case, size_text(point.size)), form)
     }));

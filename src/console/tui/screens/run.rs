@@ -78,7 +78,7 @@ fn on_key(state: &mut State, key: KeyEvent) -> Option<Effect> {
         KeyCode::Char('y') => state.go_to(&layers::SCREEN),
         KeyCode::Char('x') => export::shown(state),
         KeyCode::Char('b') => history::choose_baseline(state),
-        KeyCode::Char('/') => state.dialog = Some(Dialog::search("", find)),
+        KeyCode::Char('/') => state.dialog = Some(Dialog::search(find)),
         KeyCode::Char('n') => match next_trouble(watch) {
             Some(point) => watch.select(point),
             None => state.say(DOUBT, "No point has failed or is slower"),

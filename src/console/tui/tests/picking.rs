@@ -12,7 +12,7 @@ fn the_plan_and_the_command_follow_each_edit_and_enter_runs_that_command() {
     viewer.shows("$ fabscope run quick --sizes 8..64");
     viewer.press("\n");
     viewer.shows("32 points");
-    assert_eq!(viewer.press("j\n"), "fabscope run pt2pt --sizes 8..64");
+    assert_eq!(viewer.press("/pt2\n\n"), "fabscope run pt2pt --sizes 8..64");
 }
 
 #[test]
@@ -41,7 +41,7 @@ fn an_edit_can_be_cancelled_undone_and_cleared() {
 fn each_probe_is_made_once_and_none_during_a_run_or_an_edit() {
     let mut viewer = Viewer::picker();
     viewer.shows("skipped here: libucp.so.0 is missing");
-    viewer.press("jke↓8\n");
+    viewer.press("/pt2\n/quick\ne↓8\n");
     assert_eq!(viewer.probes, 4);
     viewer.press("e↓4");
     assert_eq!(viewer.probes, 4);
@@ -61,14 +61,12 @@ fn a_profile_that_names_a_program_is_not_probed_and_shows_it() {
 
 #[test]
 fn a_rerun_names_the_selection_and_a_part_drops_the_gate() {
-    for (keys, flags) in
-        [("r\n", "--case 5"), ("gr↓\n", "--case 5"), ("r↓↓\n", "--baseline old.json")]
-    {
-        let sizes = if keys.starts_with('g') { "--sizes 8 " } else { "" };
-        assert_eq!(
-            Viewer::finished().press(keys),
-            format!("fabscope run quick {sizes}--ranks 2 {flags}")
-        );
+    for (keys, flags) in [
+        ("r\n", "quick --ranks 2 --case 5"),
+        ("gr↓\n", "--benchmark bandwidth --backend libfabric --sizes 8 --window 16"),
+        ("r↓↓\n", "quick --ranks 2 --baseline old.json"),
+    ] {
+        assert_eq!(Viewer::finished().press(keys), format!("fabscope run {flags}"));
     }
 }
 

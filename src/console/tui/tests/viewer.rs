@@ -10,6 +10,8 @@ use ratatui::backend::TestBackend;
 use ratatui::buffer::Buffer;
 
 use super::fixture::*;
+use crate::console::profile::Profile;
+use crate::console::profile::plan::{Plan, PlannedCase};
 use crate::console::request::Request;
 use crate::console::tui::form::Form;
 use crate::console::tui::jobs::preview::{Entry, Preview, entry};
@@ -45,7 +47,17 @@ impl Viewer {
     pub fn of(plan: RunResult) -> Viewer {
         let form = Form::of(["fabscope", "run", "--ranks", "2", "--baseline", "old.json"]);
         let case_numbers = (1..=plan.cases().len()).collect();
-        let origin = Origin::Started { form: form.map(Box::new), case_numbers };
+        let planned = |points: std::ops::Range<usize>| {
+            let case = plan.points[points.start].case.clone();
+            PlannedCase { case: case.clone(), ..PlannedCase::new(case.benchmark, case.backend) }
+        };
+        let quick = Profile::built_in("quick").unwrap().plan(&|_| Backend::Mpi).unwrap();
+        let cases = plan.cases().into_iter().map(planned).collect();
+        let origin = Origin::Started {
+            form: form.map(Box::new),
+            plan: Box::new(Plan { cases, ..quick }),
+            case_numbers,
+        };
         let watch = Box::new(Watch::live(plan, origin, Duration::from_secs(9)));
         let state = State::new(Look { ascii: false, colour: true });
         let mut viewer =

@@ -9,7 +9,7 @@ use ratatui::widgets::{Paragraph, Widget};
 use super::pane;
 use crate::console::tui::look::{ACCENT, BAD, DOUBT, FAINT, GOOD, STRONG};
 use crate::console::tui::run::Tally;
-use crate::console::tui::text::{fit, width, wrap};
+use crate::console::tui::text::{fit_ends, width, wrap};
 use crate::console::tui::watch::Watch;
 
 /// The selection's arrow, the mark and a space.
@@ -68,7 +68,7 @@ pub fn draw_folded(watch: &Watch, area: Rect, buffer: &mut Buffer) {
     right.push_span(format!(" {}", count(tally)));
     let place = Span::raw(format!("← case {}/{} →  ", case + 1, run.cases.len()));
     let room = usize::from(area.width).saturating_sub(place.width() + right.width() + 5);
-    let name = fit(&format!(" {}", run.cases[case].name), room);
+    let name = fit_ends(&format!(" {}", run.cases[case].name), room);
     let left = Line::from_iter([place, mark(watch, case), Span::styled(name, STRONG)]);
     pane::ends(left, right, area, buffer);
 }

@@ -17,6 +17,7 @@ use crate::console::tui::look::{ACCENT, BAD, DOUBT, FAINT, GOOD, STRONG};
 use crate::console::tui::screens::compare::{all, chosen, findings};
 use crate::console::tui::state::State;
 use crate::console::tui::text::{counted, fit, micros, wrap};
+use crate::model::case::Case;
 use crate::model::comparison::{Change, Comparison, PointChange, Verdict, signed_percent};
 use crate::model::units::{percent_text, size_text, three_digits};
 
@@ -58,7 +59,10 @@ pub fn draw(state: &State, area: Rect, buffer: &mut Buffer) {
     let columns = usize::from(area.width) - 4;
     let mut notes =
         notes(state, compared, selected).iter().flat_map(|note| wrap(note, columns)).collect_vec();
-    let room = usize::from(area.height / 3);
+    let cases = compared.points().chunk_by(|a, b| a.case == b.case).take(area.height.into());
+    let table_rows: usize = cases.map(|points| points.len() + 1).sum();
+    let room =
+        usize::from(area.height - 4).saturating_sub(table_rows).max((area.height / 3).into());
     if notes.len() > room {
         let hidden = notes.drain(room - 1..).count();
         notes.push(format!("{}: d", counted(hidden as u64, "more line")));
@@ -68,7 +72,7 @@ pub fn draw(state: &State, area: Rect, buffer: &mut Buffer) {
     let note =
         format!("µs · margin {}{}", state.look.plus_minus(), percent_text(comparison.margin));
     let upper = pane::frame(&compared.title, &note, upper, buffer);
-    Paragraph::new(table(state, comparison, selected, upper)).render(upper, buffer);
+    Paragraph::new(table(state, comparison, compared.name, selected, upper)).render(upper, buffer);
     let notes = notes.into_iter().map(|line| Line::from(format!(" {line}")));
     Paragraph::new(notes.collect_vec()).render(pane::frame("Findings", "", lower, buffer), buffer);
 }
@@ -111,6 +115,7 @@ fn notes(state: &State, compared: &Compared, selected: usize) -> Vec<String> {
 fn table(
     state: &State,
     comparison: &Comparison,
+    name: fn(&Case) -> String,
     selected: usize,
     area: Rect,
 ) -> Vec<Line<'static>> {
@@ -140,7 +145,7 @@ fn table(
             let [base, new] = time.launches;
             let launches =
                 if base > 0 { format!(" · launches {base} → {new}") } else { String::new() };
-            let text = format!(" {case} · {}{launches}", case.sample_meaning());
+            let text = format!(" {} · {}{launches}", name(case), case.sample_meaning());
             lines.push(Line::styled(fit(&text, area.width.into()), STRONG));
         }
         let cells = [

@@ -13,9 +13,9 @@ use super::{JOINED, pane};
 use crate::console::tui::form::{self, FIELDS, MORE};
 use crate::console::tui::jobs::preview::{Preview, Row};
 use crate::console::tui::look::{ACCENT, BAD, DOUBT, FAINT, STRONG};
-use crate::console::tui::screens::profiles::Picker;
+use crate::console::tui::screens::profiles::{BUILT_IN_PLACE, Picker};
 use crate::console::tui::state::State;
-use crate::console::tui::text::{cell, clock, counted, file_name, fit, width, wrap};
+use crate::console::tui::text::{cell, clock, counted, file_name, fit, fit_ends, width, wrap};
 
 pub const FIELDS_PER_ROW: usize = 3;
 const LABEL_WIDTH: usize = 10;
@@ -54,9 +54,12 @@ fn draw_list(picker: &Picker, area: Rect, buffer: &mut Buffer) {
     let area = pane::frame(&title, "", area, buffer);
     let (listed, columns) = (picker.listed(), usize::from(area.width));
     let selected = picker.place_in(&listed);
+    let has_groups =
+        listed.iter().any(|entry| entry.profile.is_some() && entry.place != BUILT_IN_PLACE);
     let (mut lines, mut selected_line) = (Vec::new(), 0);
     for (place, entry) in listed.iter().enumerate() {
-        if place > 0 && listed[place - 1].place != entry.place && entry.profile.is_some() {
+        let starts_group = place == 0 || listed[place - 1].place != entry.place;
+        if has_groups && starts_group && entry.profile.is_some() {
             lines.push(Line::styled(format!(" {}:", entry.place), FAINT));
         }
         if Some(place) == selected {
@@ -116,7 +119,11 @@ fn plan_lines(picker: &Picker, plan: &Preview, columns: usize, room: usize) -> V
         .min(columns / 4);
     let names = columns - digits - sizes - 9;
     let table_line = |number: &str, name: &str, size: &str, points: &str| {
-        format!("{number:>digits$} {} {} {points:>6}", cell(name, names), cell(size, sizes))
+        format!(
+            "{number:>digits$} {} {} {points:>6}",
+            cell(&fit_ends(name, names), names),
+            cell(size, sizes)
+        )
     };
     lines.push(Line::styled(table_line("#", "case", "sizes", "points"), ACCENT));
     let mut last_reason = None;

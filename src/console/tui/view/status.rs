@@ -6,6 +6,7 @@ use ratatui::style::Style;
 use ratatui::text::Span;
 
 use super::pane;
+use crate::console::report::imported;
 use crate::console::tui::dialog::Dialog;
 use crate::console::tui::look::{BAD, DOUBT, FAINT, GOOD};
 use crate::console::tui::run::Run;
@@ -63,6 +64,9 @@ pub fn of_run(state: &State) -> Status {
         _ if slower > 0 => {
             (format!("! {} slower than the baseline", counted(slower as u64, "point")), BAD)
         }
+        (_, []) if !run.result.best_variants.is_empty() => {
+            ("screen 3 names the best variant".into(), FAINT)
+        }
         (_, []) => baseline(state),
         (_, [only]) => (format!("! {only}"), DOUBT),
         (_, all @ [.., latest]) => (format!("! ({}, L shows all) {latest}", all.len()), DOUBT),
@@ -77,6 +81,8 @@ fn verdict(run: &Run, running: bool) -> Styled {
         (format!("✗ WRONG DATA in {}", counted(tally.wrong, "point")), BAD)
     } else if run.wrong_data {
         ("✗ WRONG DATA".into(), BAD)
+    } else if run.result.is_imported() {
+        (format!("- imported: {}", imported::checks(&run.result.points)), DOUBT)
     } else if tally.checked == 0 {
         (if running { "- no data checked yet" } else { "- no data was checked" }.into(), DOUBT)
     } else if tally.unchecked > 0 {

@@ -181,7 +181,10 @@ pub fn draw(watch: &Watch, selected: &Point, look: Look, area: Rect, buffer: &mu
     let sight = pane::in_sight(case.points.clone(), watch.selected, usize::from(area.height) - 3);
     let points = &run.result.points[sight.clone()];
     let benchmark = selected.case.benchmark;
-    let mut title = format!("{}, µs", selected.case.sample_meaning());
+    // Other tools time a collective's mean over ranks.
+    let is_rank_mean = run.result.is_imported() && selected.figures.rank_mean_ns.is_some();
+    let meaning = if is_rank_mean { "mean over ranks" } else { selected.case.sample_meaning() };
+    let mut title = format!("{meaning}, µs");
     let with_case = format!("{} · {title}", case.name);
     if width(&with_case) + LEGEND_ROOM <= area.width.into() {
         title = with_case;
