@@ -113,16 +113,19 @@ fn a_profile_is_picked_edited_saved_run_twice_compared_and_exported() {
     scene.write("lab.toml", "[[case]]\nbenchmark = 'pingpong'\nbackend = 'mpi'\n");
     scene.write("typo.toml", "[[case]]\nbenchmark = 'pingpang'\n").write("Cargo.toml", "[package]");
     let terminal = Terminal::open(&scene, "");
-    terminal.shows("!typo.toml").press(&["/", "typo", "Enter"]).shows("Did you mean `pingpong`?");
+    terminal
+        .shows("!typo.toml")
+        .press(&["/", "typo", "Enter"])
+        .shows("typo.toml:2: unknown benchmark");
     terminal.press(&["/", ".toml", "Enter", "g", "e", "Down", "8..32", "Enter"]);
     terminal.shows("$ fabscope run lab.toml --sizes 8..32").shows("3 points");
     terminal.press(&["w", "mine", "Enter"]).shows("Saved as");
     terminal.press(&["Enter"]).shows("complete").shows("Open MPI").shows("3/3");
-    terminal.press(&["1", "e", "Down", "Right", "Right", "all", "Enter", "Enter"]);
-    terminal.shows("validate all").shows("complete").press(&["3", "b"]).shows("2/2");
+    terminal.press(&["1", "e", "Down", "Down", "2", "Enter", "Enter"]);
+    terminal.shows("[2 Run]").shows("complete").press(&["3", "b"]).shows("2/2");
     terminal
         .press(&["Enter"])
-        .shows("verdict")
+        .shows("launches 1 → 2")
         .press(&["x", "Enter", "Enter"])
         .shows("Exported to lab.csv");
     let exported = scene.read("lab.csv");
