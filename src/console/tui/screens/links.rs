@@ -144,7 +144,7 @@ fn on_key(state: &mut State, key: KeyEvent) -> Option<Effect> {
             state.say(DOUBT, "There is no suspect")
         }
         KeyCode::Char('n') => go_to_next_suspect(place, map),
-        KeyCode::Char('/') => state.dialog = Some(Dialog::search("", find)),
+        KeyCode::Char('/') => state.dialog = Some(Dialog::search(find)),
         KeyCode::Char('d') => state.dialog = Some(details(watch)?),
         code => step(place, vertical_step(code).unwrap_or(0), level_step(code).unwrap_or(0)),
     }
