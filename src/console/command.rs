@@ -77,20 +77,21 @@ pub fn picker(ascii: bool) -> Result<Exit> {
 /// Prints each run that was made, once the console has closed. `None` if there was neither a run
 /// nor a signal.
 pub fn in_console(opening: Opening, stop: &Arc<Stop>, ascii: bool) -> Option<Exit> {
-    let exits = tui::open(opening, stop, ascii).into_iter().map(|outcome| {
+    let outcomes = tui::open(opening, stop, ascii);
+    let signal = stop.signalled.load(Ordering::SeqCst).then(|| Exit::Signal(stop.signal()));
+    let exits = outcomes.into_iter().map(|outcome| {
         let printed = report::print(&table::whole(&outcome.result));
         report::note_troubles(&outcome.result);
         conclude(&outcome, printed, stop)
     });
     // A run that passes does not undo one that failed.
-    let gravest = exits.max_by_key(|exit| match exit {
+    exits.chain(signal).max_by_key(|exit| match exit {
         Exit::Good => 0,
         Exit::GateFailed => 1,
         Exit::BadInput | Exit::CouldNotFinish => 2,
         Exit::Signal(_) => 3,
         Exit::WrongData => 4,
-    });
-    gravest.or_else(|| stop.signalled.load(Ordering::SeqCst).then(|| Exit::Signal(stop.signal())))
+    })
 }
 
 fn run_headless(prepared: Prepared, stop: &Arc<Stop>, json: bool) -> Exit {

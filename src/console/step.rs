@@ -120,17 +120,28 @@ impl Search {
     }
 }
 
-/// Runs the arguments of a `fabscope step` without printing. Gives the verdict, and where it is saved.
-pub fn unattended(words: Vec<String>, stop: &Stop) -> Result<String> {
-    let cli = Cli::try_parse_from(["fabscope".into()].into_iter().chain(words))?;
-    let Some(Command::Step { flags, .. }) = cli.command else { bail!("it is no search") };
-    let search = Search::new(Request::new(None, &flags, &first_usable)?)?;
-    let store = Store::create(None, false, &search.first_round().1)?;
+/// Runs the arguments of a `fabscope step` without printing. Gives the verdict, and the last round
+/// unless none was launched.
+pub fn unattended(words: Vec<String>, stop: &Stop) -> (Result<String>, Option<Outcome>) {
+    let prepare = || {
+        let cli = Cli::try_parse_from(["fabscope".into()].into_iter().chain(words))?;
+        let Some(Command::Step { flags, .. }) = cli.command else { bail!("it is no search") };
+        let search = Search::new(Request::new(None, &flags, &first_usable)?)?;
+        Ok((Store::create(None, false, &search.first_round().1)?, search))
+    };
+    let (store, search) = match prepare() {
+        Ok(prepared) => prepared,
+        Err(error) => return (Err(error), None),
+    };
     let (result, found) = search.run(stop, drop);
-    let saved = store.finish(&result)?;
+    let saved = store.finish(&result);
     let failure = result.failures.first().map(headless::failure_text);
-    let found = found.with_context(|| failure.unwrap_or(ENDED_EARLY.into()))?;
-    Ok(format!("{found}\nits last round is saved in {}", saved.display()))
+    let verdict =
+        found.with_context(|| failure.unwrap_or(ENDED_EARLY.into())).map(|found| match &saved {
+            Ok(path) => format!("{found}\nits last round is saved in {}", path.display()),
+            Err(error) => format!("{found}\n{error:#}"),
+        });
+    (verdict, Some(Outcome { result, saved }))
 }
 
 pub fn main(profile: Option<&str>, flags: &RunFlags) -> Result<Exit> {

@@ -56,6 +56,12 @@ pub struct RunResult {
     pub version: String,
     pub started: String,
     pub seed: u64,
+    /// The run's `--inject`, as typed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inject: Option<String>,
+    /// The run's `--duration`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub duration_s: Option<f64>,
     pub status: RunStatus,
     /// The profile's name or path, as given.
     pub name: String,
@@ -308,6 +314,8 @@ impl RunResult {
             version: VERSION.into(),
             started: humantime::format_rfc3339_seconds(started).to_string(),
             seed: 0,
+            inject: None,
+            duration_s: None,
             status: RunStatus::Running,
             name,
             profile: serde_json::Value::Null,

@@ -225,11 +225,14 @@ fn a_saved_result_opens_in_the_console_and_in_a_pipe_there_is_none() {
 
 #[test]
 fn a_signal_ends_an_idle_console_and_restores_the_terminal() {
-    let scene = Scene::new();
-    let terminal = Terminal::open(&scene, "");
-    send(terminal.shows("points in about").program(), Signal::SIGTERM);
-    terminal.shows("exit=143 icanon");
-    terminal.close();
+    let after_a_good_run = ("run --benchmark pingpong --backend tcp --sizes 8", "complete");
+    for (arguments, idle) in [("", "points in about"), after_a_good_run] {
+        let scene = Scene::new();
+        let terminal = Terminal::open(&scene, arguments);
+        send(terminal.shows(idle).program(), Signal::SIGTERM);
+        terminal.shows("exit=143 icanon");
+        terminal.close();
+    }
 }
 
 #[test]
@@ -243,5 +246,23 @@ fn ctrl_z_gives_the_terminal_back_until_fg() {
         .shows("Stopped");
     terminal.press(&["echo is$(stty -a | grep -o '.icanon')", "Enter"]).shows("is icanon");
     terminal.press(&["fg", "Enter"]).shows("Overrides").press(&["q"]);
+    terminal.close();
+}
+
+#[test]
+fn a_stop_from_outside_leaves_the_console_working_after_fg() {
+    let scene = Scene::new();
+    let terminal = Terminal::of(&scene, &["bash", "--norc", "-i"]);
+    let program = terminal.press(&[&format!("'{FABSCOPE}'"), "Enter"]).shows("Overrides").program();
+    send(program, Signal::SIGTSTP);
+    terminal.shows("Stopped");
+    assert_eq!(terminal.tmux(&["display-message", "-p", "#{alternate_on}"]).trim(), "0");
+    terminal.press(&["echo is$(stty -a | grep -o '.icanon')", "Enter"]).shows("is icanon");
+    terminal.press(&["fg", "Enter"]).shows("Overrides");
+
+    send(program, Signal::SIGSTOP);
+    terminal.shows("Stopped").press(&["clear; echo is$?", "Enter"]).shows("is0");
+    terminal.press(&["fg", "Enter"]).shows("Overrides").press(&["?"]).shows("Help: Profiles");
+    terminal.press(&["C-c"]);
     terminal.close();
 }

@@ -81,9 +81,9 @@ pub fn main(flags: &ExportFlags) -> Result<Exit> {
          .csv, .html, .xml, .md or .osu",
     )?;
     let paths = [Some(flags.result.as_path()), flags.baseline.as_deref()];
-    if let Some(output) = flags.output.as_ref().and_then(|output| output.canonicalize().ok()) {
-        let mut inputs = paths.iter().flatten().filter_map(|path| path.canonicalize().ok());
-        ensure!(!inputs.any(|input| input == output), "--output names a result that is being read");
+    if let Some(output) = &flags.output {
+        let is_input = paths.iter().flatten().any(|input| store::is_same_file(input, output));
+        ensure!(!is_input, "--output names a result that is being read");
     }
     let (result, baseline) = match &flags.baseline {
         Some(base) => store::open_both(base, &flags.result, &flags.hints)

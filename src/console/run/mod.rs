@@ -73,7 +73,13 @@ impl Trouble {
 /// The result before anything has run.
 pub fn planned(plan: &Plan, options: &Options) -> RunResult {
     let result = RunResult::new(plan.name.clone(), SystemTime::now(), plan.points());
-    RunResult { seed: options.seed, profile: plan.resolved(), ..result }
+    RunResult {
+        seed: options.seed,
+        inject: options.injection.as_ref().map(|(typed, _)| typed.clone()),
+        duration_s: options.soak.map(|soak| soak.as_secs_f64()),
+        profile: plan.resolved(),
+        ..result
+    }
 }
 
 /// Runs the plan, and sends each event to every reader. The last is always `Finished`.

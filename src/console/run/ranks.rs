@@ -266,6 +266,7 @@ impl<'a> Ranks<'a> {
     /// A rank that vanished explains the errors of its peers, and a crash explains why it vanished.
     /// Wrong data outranks all.
     async fn root_cause(&mut self, mut cause: Trouble) -> Trouble {
+        self.warn_of_pause();
         let weight = |trouble: &Trouble| match trouble {
             Trouble::Failed { kind: FailureKind::WrongData, .. } => 3,
             Trouble::Failed { kind: FailureKind::Crash, .. } => 2,
@@ -285,9 +286,18 @@ impl<'a> Ranks<'a> {
         cause
     }
 
+    fn warn_of_pause(&self) {
+        if let Some(seconds) = self.watchdog.pause(Instant::now()).map(|pause| pause.as_secs()) {
+            (self.emit)(Event::Warning(format!(
+                "fabscope was suspended or held up for {seconds} s, so its ranks may have idled or left"
+            )));
+        }
+    }
+
     fn ping(&mut self) -> Result<(), Trouble> {
         self.send_all(&Down::Ping);
         pass_on(self.processes.take_news(), self.emit);
+        self.warn_of_pause();
         let Stall { lasted, silent } = self.watchdog.look(Instant::now());
         let was_waiting = std::mem::replace(&mut self.waiting, lasted > self.stall_timeout / 3);
         if !self.waiting {

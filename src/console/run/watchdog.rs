@@ -11,6 +11,8 @@ use crate::model::protocol::Pulse;
 const SLACK: u32 = 4;
 /// A large launch is asked less often, which bounds the console's load.
 const TIME_PER_PING: Duration = Duration::from_millis(1);
+/// A busy host can hold the console up for less than this.
+const LONG_PAUSE: Duration = Duration::from_secs(5);
 
 pub struct Watchdog {
     limit: Duration,
@@ -80,6 +82,11 @@ impl Watchdog {
         }
         let behind = last.iter().map(|(rank, _)| *rank).collect_vec();
         (behind.len() < self.ranks.len()).then_some((behind, "not as far on as they are"))
+    }
+
+    /// How long the console itself has stood still since its last look, if that was long.
+    pub fn pause(&self, now: Instant) -> Option<Duration> {
+        Some(now - self.last_look).filter(|gap| *gap > LONG_PAUSE.max(3 * self.ping_interval()))
     }
 
     /// Call it once per ping.
@@ -157,6 +164,14 @@ mod tests {
         assert_eq!(awaited([(false, 9, false), (true, 1, true), (false, 8, false)]), Some(vec![2]));
         assert_eq!(awaited([(false, 9, true), (true, 1, true), (false, 9, false)]), Some(vec![0]));
         assert_eq!(awaited([(false, 9, false); 3]), None);
+    }
+
+    #[test]
+    fn only_a_long_gap_between_looks_is_a_pause() {
+        let start = Instant::now();
+        let watchdog = Watchdog::new(2, Duration::from_secs(1), start);
+        let pauses = [2, 60].map(|seconds| watchdog.pause(start + Duration::from_secs(seconds)));
+        assert_eq!(pauses, [None, Some(Duration::from_secs(60))]);
     }
 
     #[test]

@@ -56,6 +56,10 @@ impl Store {
         }
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     /// Follows the run. `finished` closes when the last event has been sent.
     pub fn follow(
         mut self,
@@ -93,6 +97,11 @@ impl Store {
         self.may_replace = true;
         Ok(())
     }
+}
+
+/// Whether both exist and are one file, however they are spelt.
+pub fn is_same_file(one: &Path, other: &Path) -> bool {
+    one.canonicalize().is_ok_and(|one| other.canonicalize().is_ok_and(|other| one == other))
 }
 
 /// Writes a file that the user named: whole or not at all, and over another only with `force`.

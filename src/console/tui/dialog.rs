@@ -1,12 +1,14 @@
 //! What opens over a screen and takes its keys.
 
+use std::path::PathBuf;
+
 use crossterm::event::{Event, KeyCode, KeyEvent};
 use ratatui::style::Style;
 use tui_input::Input as Line;
 use tui_input::backend::crossterm::EventHandler;
 
 use super::jobs::Job;
-use super::jobs::files::NewFile;
+use super::jobs::files::{Content, NewFile};
 use super::look::{ACCENT, BAD};
 use super::state::State;
 use super::update::{Effect, stepped, stop, vertical_step};
@@ -77,14 +79,25 @@ pub fn item(
     (label.into(), Box::new(action))
 }
 
-pub fn write(state: &mut State, file: NewFile) -> Option<Effect> {
+/// It replaces none of the `sources`, and no other result that the console is using.
+pub fn write(
+    state: &mut State,
+    path: PathBuf,
+    content: Content,
+    sources: Vec<PathBuf>,
+) -> Option<Effect> {
+    let in_use = [sources, state.results_in_use()].concat();
+    send(state, NewFile { path, content, replace: false, in_use })
+}
+
+fn send(state: &mut State, file: NewFile) -> Option<Effect> {
     state.files_being_written += 1;
     Some(Effect::Job(Job::Write(Box::new(file))))
 }
 
 pub fn ask_to_replace(file: NewFile) -> Dialog {
     let title = format!("{} exists", super::text::file_name(&file.path));
-    let replace = |state: &mut State| write(state, NewFile { replace: true, ..file });
+    let replace = |state: &mut State| send(state, NewFile { replace: true, ..file });
     Dialog::menu(
         title,
         vec![item("Keep it, and write nothing", |_| None), item("Replace it", replace)],

@@ -1,6 +1,8 @@
 //! A profile with overrides. A run is started from its command line, so the two cannot differ.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::parser::ValueSource;
 use clap::{CommandFactory, Parser};
@@ -8,6 +10,7 @@ use itertools::Itertools;
 
 use crate::console::cli::{Cli, Command, RunFlags};
 use crate::console::launch::command_line;
+use crate::model::result::RunResult;
 
 /// Each but the last is the flag of that name.
 pub const FIELDS: [&str; 14] = [
@@ -90,6 +93,32 @@ impl Form {
             form.profile.get_or_insert("quick".into());
         }
         Some(form)
+    }
+
+    /// From `run` and its arguments, with those flags of the result's run that no profile holds.
+    pub fn repeating(mut words: Vec<String>, result: &RunResult) -> Option<Form> {
+        let soak = result.duration_s.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let soak = soak.map(|soak| humantime::format_duration(soak).to_string().replace(' ', ""));
+        words.extend(flag("seed", &result.seed.to_string()));
+        words.extend(result.inject.iter().flat_map(|typed| flag("inject", typed)));
+        words.extend(soak.iter().flat_map(|soak| flag("duration", soak)));
+        Form::of(["fabscope".into()].into_iter().chain(words))
+    }
+
+    /// The same experiment once more: with the seed that it had, and a result file of its own.
+    pub fn again(&self, seed: u64) -> Option<Form> {
+        let mut words = self.words().ok()?;
+        if self.parse().ok()?.1.seed.is_none() {
+            words.splice(2..2, flag("seed", &seed.to_string()));
+        }
+        Form::of(words)
+    }
+
+    /// The results that it reads: its baseline, and one that stands for its profile.
+    pub fn results(&self) -> Vec<PathBuf> {
+        let Ok((profile, flags)) = self.parse() else { return Vec::new() };
+        let profile = profile.filter(|name| name.ends_with(".json")).map(PathBuf::from);
+        profile.into_iter().chain(flags.baseline).collect()
     }
 
     pub fn with(mut self, name: &str, value: String) -> Form {

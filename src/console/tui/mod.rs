@@ -5,6 +5,7 @@ mod charts;
 mod dialog;
 mod explain;
 mod form;
+mod job_control;
 mod jobs;
 mod look;
 mod run;
@@ -59,7 +60,7 @@ struct Console<'a> {
     stop: &'a Arc<Stop>,
     inputs: VecDeque<Input>,
     running: Option<Running>,
-    search: Option<JoinHandle<()>>,
+    search: Option<JoinHandle<Option<Outcome>>>,
     outcomes: Vec<Outcome>,
 }
 
@@ -90,7 +91,7 @@ pub fn open(opening: Opening, stop: &Arc<Stop>, ascii: bool) -> Vec<Outcome> {
         }
     }
     console.end_run();
-    console.search.into_iter().for_each(|search| search.join().expect("a search does not panic"));
+    console.end_search();
     console.outcomes
 }
 
@@ -117,12 +118,14 @@ impl Console<'_> {
                         Effect::Search(words) => {
                             let (to_console, bell) = (to_console.clone(), terminal.bell());
                             let stop = self.stop.clone();
+                            self.end_search();
                             stop.rearm();
                             self.search = Some(std::thread::spawn(move || {
-                                let verdict = step::unattended(words, &stop);
+                                let (verdict, outcome) = step::unattended(words, &stop);
                                 let verdict = verdict.map_err(|error| format!("{error:#}"));
                                 let _ = to_console.send(jobs::Done::Searched(verdict));
                                 bell.ring();
+                                outcome
                             }));
                         }
                         Effect::Stop => self.stop.request(),
@@ -151,6 +154,7 @@ impl Console<'_> {
 
     fn start(&mut self, prepared: Prepared, form: Option<Form>) {
         self.end_run();
+        self.end_search();
         let Prepared { request, store, .. } = &prepared;
         let baseline =
             request.options.baseline.as_ref().map(|Baseline { name, result, margin }| {
@@ -162,10 +166,10 @@ impl Console<'_> {
             case_numbers: request.case_numbers.clone(),
         };
         let expected = dry_run::expected_time(&request.plan, request.options.soak);
-        let warning = store.warning.clone();
+        let (saved_to, warning) = (store.path().into(), store.warning.clone());
         let (feed, thread) = prepared.start(self.stop);
         let watch = Box::new(Watch::live(feed.planned, origin, expected));
-        self.inputs.push_back(Input::Started { watch, baseline, warning });
+        self.inputs.push_back(Input::Started { watch, baseline, saved_to, warning });
         let started = Instant::now();
         self.running = Some(Running { events: feed.events, thread, started, next_tick: started });
     }
@@ -183,6 +187,11 @@ impl Console<'_> {
         if has_ended {
             self.end_run();
         }
+    }
+
+    fn end_search(&mut self) {
+        let Some(search) = self.search.take() else { return };
+        self.outcomes.extend(search.join().expect("a search does not panic"));
     }
 
     fn end_run(&mut self) {

@@ -1,5 +1,6 @@
 //! Everything that a frame is drawn from.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use ratatui::style::Style;
@@ -19,6 +20,8 @@ pub struct State {
     pub layers: layers::Place,
     /// The run that this console started last.
     pub started: Option<Watch>,
+    /// Where that run is saved.
+    pub saved_to: Option<PathBuf>,
     /// A saved result, which is shown in its place until it is closed.
     pub opened: Option<Watch>,
     pub baseline: Option<Arc<Baseline>>,
@@ -26,7 +29,7 @@ pub struct State {
     pub epoch: u64,
     pub is_comparing: bool,
     pub dialog: Option<Dialog>,
-    /// It stays in the status line until the next key.
+    /// It stays in the status line until the next key, a failure or the end of the run.
     pub notice: Option<(String, Style)>,
     /// A run is being planned and will start next, or a step is being searched.
     pub is_starting: bool,
@@ -45,6 +48,7 @@ impl State {
             compare: compare::Place::default(),
             layers: layers::Place::default(),
             started: None,
+            saved_to: None,
             opened: None,
             baseline: None,
             epoch: 0,
@@ -68,6 +72,12 @@ impl State {
 
     pub fn running(&self) -> Option<&Watch> {
         self.started.as_ref().filter(|watch| watch.is_running())
+    }
+
+    pub fn results_in_use(&self) -> Vec<PathBuf> {
+        let opened = self.opened.as_ref().and_then(Watch::path).map(PathBuf::from);
+        let baseline = self.baseline.as_ref().map(|baseline| PathBuf::from(&baseline.name));
+        [self.saved_to.clone(), opened, baseline].into_iter().flatten().collect()
     }
 
     pub fn go_to(&mut self, screen: &'static Screen) {

@@ -14,13 +14,14 @@ use crossterm::execute;
 use crossterm::terminal::{self, Clear, ClearType, EnterAlternateScreen, LeaveAlternateScreen};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::signal::{Signal, killpg};
+use nix::sys::signal::{Signal, killpg, raise};
 use nix::sys::termios::{SetArg, SpecialCharacterIndices, tcgetattr, tcsetattr};
 use nix::unistd::{getpgrp, tcgetpgrp};
 use ratatui::Frame;
 use ratatui::backend::CrosstermBackend;
 use signal_hook::consts::SIGWINCH;
 
+use super::job_control::JobControl;
 use super::update::Input;
 
 /// With a timeout of zero, crossterm does not look for input at all.
@@ -63,6 +64,7 @@ pub struct Terminal {
     keyboard: File,
     bell: Bell,
     rung: UnixStream,
+    job_control: JobControl,
     /// `None` from Ctrl-Z until the job is in the foreground again.
     canvas: Option<ratatui::Terminal<CrosstermBackend<BufWriter<Counted>>>>,
     size: (u16, u16),
@@ -74,6 +76,7 @@ impl Terminal {
         bell.set_nonblocking(true)?;
         rung.set_nonblocking(true)?;
         signal_hook::low_level::pipe::register(SIGWINCH, bell.try_clone()?)?;
+        let job_control = JobControl::new(&bell)?;
         let bell = Bell(Arc::new(bell));
         static HOOK: Once = Once::new();
         HOOK.call_once(|| {
@@ -89,7 +92,7 @@ impl Terminal {
             true => io::stdin().as_fd().try_clone_to_owned()?.into(),
             false => File::open("/dev/tty")?,
         };
-        Ok(Terminal { keyboard, bell, rung, canvas: None, size: (0, 0) })
+        Ok(Terminal { keyboard, bell, rung, job_control, canvas: None, size: (0, 0) })
     }
 
     pub fn bell(&self) -> Bell {
@@ -98,6 +101,7 @@ impl Terminal {
 
     fn take(&mut self) -> io::Result<()> {
         TAKEN.store(true, Ordering::SeqCst);
+        self.job_control.catch();
         terminal::enable_raw_mode()?;
         // Otherwise half an escape sequence blocks the read until the next key.
         let mut modes = tcgetattr(&self.keyboard)?;
@@ -118,6 +122,7 @@ impl Terminal {
             std::mem::forget(canvas);
         }
         restore();
+        self.job_control.release();
     }
 
     /// Stops the whole job, as Ctrl-Z does outside raw mode.
@@ -148,6 +153,16 @@ impl Terminal {
         let has_keys = self.keys_arrive_within(timeout)?;
         if !TAKEN.load(Ordering::SeqCst) {
             return Err(io::Error::other("another thread has panicked"));
+        }
+        if self.job_control.must_stop() {
+            self.give_back();
+            raise(Signal::SIGTSTP)?;
+            return Ok(inputs);
+        }
+        // After SIGSTOP a shell has set its own modes, so the next wait takes the terminal anew.
+        if self.job_control.was_continued() {
+            self.give_back();
+            return Ok(inputs);
         }
         if has_keys {
             while event::poll(READ_TIME)? {

@@ -1,6 +1,6 @@
 //! Text made safe and made to fit.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use itertools::Itertools;
@@ -95,6 +95,20 @@ pub fn has_words(text: &str, words: &str) -> bool {
 
 pub fn file_name(path: &Path) -> String {
     path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned()
+}
+
+/// The files' names, with as many of their folders as it takes to tell them apart.
+pub fn told_apart(paths: [&Path; 2]) -> [String; 2] {
+    let depths = paths.map(|path| path.iter().count());
+    let ends = |parts: usize| {
+        [0, 1].map(|side| {
+            let end: PathBuf =
+                paths[side].iter().skip(depths[side].saturating_sub(parts)).collect();
+            end.display().to_string()
+        })
+    };
+    let mut longer = (1..=depths[0].max(depths[1])).map(ends);
+    longer.find(|[one, other]| one != other).unwrap_or_else(|| paths.map(file_name))
 }
 
 /// Nanoseconds as microseconds, to three digits.

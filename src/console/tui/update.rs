@@ -24,6 +24,7 @@ pub enum Input {
     Started {
         watch: Box<Watch>,
         baseline: Option<Arc<Baseline>>,
+        saved_to: PathBuf,
         warning: Option<String>,
     },
     Run(Event),
@@ -57,6 +58,10 @@ pub fn update(state: &mut State, input: Input) -> Vec<Effect> {
     let effect = match input {
         Input::Run(event) => {
             changed = state.started.as_mut().is_some_and(|watch| watch.apply(&event));
+            // A notice would hide whether the data was right.
+            if let Event::Finished(_) | Event::WrongData { .. } | Event::Failure(_) = event {
+                state.notice = None;
+            }
             if let Event::Finished(_) = event {
                 state.leaving |= state.dialog.take_if(|d| matches!(d, Dialog::Quit)).is_some();
             }
@@ -66,7 +71,10 @@ pub fn update(state: &mut State, input: Input) -> Vec<Effect> {
             changed = state.started.as_mut().is_some_and(|watch| watch.tick(elapsed));
             None
         }
-        Input::Started { watch, baseline, warning } => on_start(state, *watch, baseline, warning),
+        Input::Started { watch, baseline, saved_to, warning } => {
+            state.saved_to = Some(saved_to);
+            on_start(state, *watch, baseline, warning)
+        }
         Input::Saved(saved) => {
             state.history.is_stale = true;
             if let Err(error) = saved {
@@ -121,7 +129,8 @@ fn comparing(state: &mut State) -> Option<Job> {
         return None;
     }
     watch.needs_comparing = false;
-    let (name, result) = (watch.name(), watch.live.result.clone());
+    let result = watch.live.result.clone();
+    let name = watch.path().map_or_else(|| watch.name(), |path| path.display().to_string());
     state.is_comparing = true;
     Some(Job::Compare { epoch, baseline, name, result, within })
 }
@@ -136,6 +145,7 @@ fn on_done(state: &mut State, done: Done) -> Option<Effect> {
             (state.is_starting, state.notice) = (false, None);
             state.dialog = Some(Dialog::error("Nothing was launched", &error));
         }
+        Done::Changed(form) => screens::rerun::on_changed(state, *form),
         Done::Results(files) => state.history.set_files(files),
         Done::Summaries(summaries) => state.history.add_summaries(summaries),
         Done::Opened(purpose, path, result) => {
@@ -211,15 +221,15 @@ pub fn stop(state: &mut State) -> Option<Effect> {
     (!std::mem::replace(&mut watch.stopping, true)).then_some(Effect::Stop)
 }
 
-/// Plans the run off this thread. It starts when that is done.
-pub fn start(state: &mut State, form: Form) -> Option<Effect> {
+/// Plans the run off this thread. It starts when that is done, if it has the `cases` asked for.
+pub fn start(state: &mut State, form: Form, cases: Option<serde_json::Value>) -> Option<Effect> {
     if state.running().is_some() || state.is_starting {
         state.say(BAD, "A run is under way, and a second would disturb it: stop it on screen 2");
         return None;
     }
     state.is_starting = true;
     state.say(DOUBT, "Starting…");
-    Some(Effect::Job(Job::Prepare(Box::new(form))))
+    Some(Effect::Job(Job::Prepare(Box::new(form), cases)))
 }
 
 pub fn vertical_step(code: KeyCode) -> Option<isize> {

@@ -1,7 +1,7 @@
 //! One run on the screen, live or saved, and the user's place in it.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -107,6 +107,14 @@ impl Watch {
         match &self.origin {
             Origin::File(path) => super::text::file_name(path),
             Origin::Started { .. } => self.live.result.name.clone(),
+        }
+    }
+
+    /// The file that it was opened from.
+    pub fn path(&self) -> Option<&Path> {
+        match &self.origin {
+            Origin::File(path) => Some(path),
+            Origin::Started { .. } => None,
         }
     }
 

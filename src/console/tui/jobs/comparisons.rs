@@ -8,6 +8,7 @@ use itertools::Itertools;
 use super::{Tried, in_words};
 use crate::console::compare::gate::Baseline;
 use crate::console::compare::{Options, Side, compare};
+use crate::console::tui::text::told_apart;
 use crate::model::case::Case;
 use crate::model::comparison::{Comparison, PointChange, Verdict};
 use crate::model::result::{Point, PointStatus, RunResult};
@@ -72,7 +73,7 @@ pub fn with_baseline(
             (base_name, compare(base, Side { name, result }, &options).map_err(in_words))
         }
     };
-    let title = format!("{} → {name}", crate::console::tui::text::file_name(base_name.as_ref()));
+    let title = told_apart([base_name.as_ref(), name.as_ref()]).join(" → ");
     Some(Compared { is_of_baseline: true, baseline, ..Compared::new(title, comparison) })
 }
 

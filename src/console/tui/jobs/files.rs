@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
+use itertools::Itertools;
 
 use super::preview::default_backend;
 use crate::console::compare::Side;
@@ -18,6 +19,8 @@ pub struct NewFile {
     pub path: PathBuf,
     pub content: Content,
     pub replace: bool,
+    /// Results that it must not replace, even with leave.
+    pub in_use: Vec<PathBuf>,
 }
 
 pub enum Content {
@@ -36,10 +39,14 @@ pub fn path_of(typed: &str) -> PathBuf {
 impl NewFile {
     /// Says what was written. `None` if the file exists and may not be replaced.
     pub fn write(&self) -> Result<Option<String>> {
+        let shown = self.path.display();
+        ensure!(
+            !self.in_use.iter().any(|result| store::is_same_file(result, &self.path)),
+            "{shown} is a result that is in use here, and would be lost. Choose another name"
+        );
         if !self.replace && self.path.symlink_metadata().is_ok() {
             return Ok(None);
         }
-        let shown = self.path.display();
         let (text, news) = match &self.content {
             Content::Export { format, name, result, baseline } => {
                 let base = baseline.as_ref().map(|it| Side { name: &it.name, result: &it.result });
@@ -54,11 +61,19 @@ impl NewFile {
                     std::fs::create_dir_all(&folder)
                         .with_context(|| format!("cannot make {}", folder.display()))?;
                 }
-                let left_out = match flags.case.is_empty() && flags.duration.is_none() {
-                    true => "Saved",
-                    false => "Saved, without --case and --duration,",
-                };
-                (text, format!("{left_out} as {shown}"))
+                let of_one_run = [
+                    ("--case", !flags.case.is_empty()),
+                    ("--duration", flags.duration.is_some()),
+                    ("--baseline", flags.baseline.is_some()),
+                    ("--seed", flags.seed.is_some()),
+                    ("--inject", flags.inject.is_some()),
+                ];
+                let mut left_out =
+                    of_one_run.iter().filter(|(_, is_given)| *is_given).map(|it| it.0);
+                match left_out.join(" and ").as_str() {
+                    "" => (text, format!("Saved as {shown}")),
+                    flags => (text, format!("Saved, without {flags}, as {shown}")),
+                }
             }
         };
         store::write(&self.path, self.replace, &text)?;

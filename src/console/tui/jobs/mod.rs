@@ -8,12 +8,15 @@ pub mod results;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use self::comparisons::Compared;
 use self::files::NewFile;
 use self::preview::{Entry, Preview, Question};
 use self::results::{ResultFile, Summary};
 use super::form::Form;
 use super::screens::history::Purpose;
+use crate::console::cli::RunFlags;
 use crate::console::compare::gate::Baseline;
 use crate::console::request::{Prepared, Request};
 use crate::console::{launch, store};
@@ -24,9 +27,14 @@ pub type Tried<T> = Result<T, String>;
 
 pub enum Job {
     ListProfiles,
-    Preview(Box<Form>),
+    /// `afresh` probes again for the default backend.
+    Preview {
+        form: Box<Form>,
+        afresh: bool,
+    },
     Check(Box<Question>),
-    Prepare(Box<Form>),
+    /// With the cases that it must give, as a result's profile has them.
+    Prepare(Box<Form>, Option<Value>),
     ListResults,
     Summarise(Vec<ResultFile>),
     Open(Purpose, PathBuf),
@@ -47,6 +55,8 @@ pub enum Done {
     /// A question's name, and why its launch cannot run here.
     Checked(String, Option<String>),
     Prepared(Box<Form>, Tried<Box<Prepared>>),
+    /// The form does not give the cases that it had to.
+    Changed(Box<Form>),
     Results(Vec<ResultFile>),
     Summaries(Vec<(ResultFile, Tried<Summary>)>),
     Opened(Purpose, PathBuf, Tried<Box<RunResult>>),
@@ -64,9 +74,20 @@ impl Job {
     pub fn perform(self) -> Done {
         match self {
             Job::ListProfiles => Done::Profiles(preview::entries()),
-            Job::Preview(form) => Done::Preview(form.clone(), Preview::of(&form).map(Box::new)),
+            Job::Preview { form, afresh } => {
+                if afresh {
+                    preview::forget_default_backends();
+                }
+                Done::Preview(form.clone(), Preview::of(&form).map(Box::new))
+            }
             Job::Check(question) => Done::Checked(question.name.clone(), question.obstacle()),
-            Job::Prepare(form) => Done::Prepared(form.clone(), prepare(&form)),
+            Job::Prepare(form, cases) => match request_for(&form, cases.as_ref()) {
+                Ok(Some((request, flags))) => {
+                    Done::Prepared(form, request.prepare(&flags).map(Box::new).map_err(in_words))
+                }
+                Ok(None) => Done::Changed(form),
+                Err(error) => Done::Prepared(form, Err(error)),
+            },
             Job::ListResults => Done::Results(results::list()),
             Job::Summarise(files) => Done::Summaries(
                 files.into_iter().map(|file| (file.clone(), file.summary())).collect(),
@@ -91,8 +112,14 @@ impl Job {
     }
 }
 
-fn prepare(form: &Form) -> Tried<Box<Prepared>> {
+/// `None` if `cases` are asked for and the form does not give them. Its profile is read anew, so
+/// a case's number can have come to mean another, or none.
+pub fn request_for(form: &Form, cases: Option<&Value>) -> Tried<Option<(Request, RunFlags)>> {
     let (profile, flags) = form.parse()?;
     let request = Request::new(profile.as_deref(), &flags, &launch::first_usable);
-    request.and_then(|request| request.prepare(&flags)).map(Box::new).map_err(in_words)
+    let request = match cases {
+        Some(cases) => request.ok().filter(|request| request.plan.resolved()["case"] == *cases),
+        None => Some(request.map_err(in_words)?),
+    };
+    Ok(request.map(|request| (request, flags)))
 }

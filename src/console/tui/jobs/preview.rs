@@ -106,16 +106,25 @@ impl Question {
     }
 }
 
+static DEFAULT_BACKENDS: Mutex<BTreeMap<Launcher, Backend>> = Mutex::new(BTreeMap::new());
+
+pub fn forget_default_backends() {
+    DEFAULT_BACKENDS.lock().expect("never held across a panic").clear();
+}
+
 /// The backend that a run would take, from probes that are made once.
 pub fn default_backend(settings: &LaunchSettings) -> Backend {
-    static KNOWN: Mutex<BTreeMap<Launcher, Backend>> = Mutex::new(BTreeMap::new());
     if launch::names_an_mpi(settings) {
         return Backend::Mpi;
     }
     let has_no_mpi = settings.connect.is_some() || settings.launcher == Launcher::Local;
     let launcher = if has_no_mpi { Launcher::Local } else { Launcher::Auto };
     let probe = || launch::first_usable(&LaunchSettings { launcher, ..Default::default() });
-    *KNOWN.lock().expect("never held across a panic").entry(launcher).or_insert_with(probe)
+    *DEFAULT_BACKENDS
+        .lock()
+        .expect("never held across a panic")
+        .entry(launcher)
+        .or_insert_with(probe)
 }
 
 impl Preview {

@@ -202,9 +202,7 @@ pub fn on_opened(state: &mut State, purpose: Purpose, path: PathBuf, result: Tri
             state.set_opened(Some(Watch::saved(path, Arc::new(result))));
             state.go_to(&compare::SCREEN);
         }
-        Purpose::Export => {
-            state.dialog = Some(export::menu(state, &file_name(&path), &Arc::new(result)))
-        }
+        Purpose::Export => state.dialog = Some(export::menu(state, Some(&path), &Arc::new(result))),
         Purpose::Baseline => {
             let name = path.display().to_string();
             state.set_baseline(Some(Arc::new(Baseline { name, result, margin: DEFAULT_MARGIN })));

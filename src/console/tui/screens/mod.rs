@@ -6,7 +6,7 @@ pub mod history;
 pub mod layers;
 pub mod links;
 pub mod profiles;
-mod rerun;
+pub mod rerun;
 pub mod run;
 
 use crossterm::event::KeyEvent;

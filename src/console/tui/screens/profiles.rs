@@ -9,7 +9,7 @@ use super::{Hint, Screen, history};
 use crate::console::profile::{BUILT_IN, library};
 use crate::console::tui::dialog::{self, Dialog};
 use crate::console::tui::form::{FIELDS, Form};
-use crate::console::tui::jobs::files::{Content, NewFile, path_of};
+use crate::console::tui::jobs::files::{Content, path_of};
 use crate::console::tui::jobs::preview::{Entry, NO_PROFILE, Preview, entry};
 use crate::console::tui::jobs::{Job, Tried};
 use crate::console::tui::state::State;
@@ -64,6 +64,7 @@ pub struct Picker {
     /// The files must be read again.
     pub is_stale: bool,
     preview_is_stale: bool,
+    must_probe_again: bool,
     is_previewing: bool,
     is_probing: bool,
 }
@@ -83,6 +84,7 @@ impl Picker {
             obstacles: HashMap::new(),
             is_stale: true,
             preview_is_stale: false,
+            must_probe_again: false,
             is_previewing: false,
             is_probing: false,
         }
@@ -205,7 +207,8 @@ fn wanted(state: &mut State) -> Option<Job> {
     }
     if std::mem::take(&mut picker.preview_is_stale) || !is_current {
         picker.is_previewing = true;
-        return Some(Job::Preview(Box::new(picker.form.clone())));
+        let afresh = std::mem::take(&mut picker.must_probe_again);
+        return Some(Job::Preview { form: Box::new(picker.form.clone()), afresh });
     }
     // A probe would disturb a run, and could look up a host name that is half typed.
     if picker.is_probing || is_running || picker.editing.is_some() {
@@ -244,7 +247,7 @@ fn on_key(state: &mut State, key: KeyEvent) -> Option<Effect> {
         _ if picker.editing.is_some() => picker.on_edit_key(key),
         KeyCode::Enter => {
             let form = picker.form.clone();
-            return start(state, form);
+            return start(state, form, None);
         }
         KeyCode::Char('e') | KeyCode::Tab => picker.edit_field(picker.field),
         KeyCode::Char('u') => picker.take_back(),
@@ -254,7 +257,7 @@ fn on_key(state: &mut State, key: KeyEvent) -> Option<Effect> {
         }
         KeyCode::Char('R') => {
             picker.obstacles.clear();
-            picker.is_stale = true;
+            (picker.is_stale, picker.must_probe_again) = (true, true);
         }
         KeyCode::Char('w') => {
             let advice =
@@ -286,8 +289,9 @@ fn save(state: &mut State, typed: &str) -> Option<Effect> {
     };
     match path {
         Ok(path) => {
-            let content = Content::Profile(Box::new(state.picker.form.clone()));
-            dialog::write(state, NewFile { path, content, replace: false })
+            let form = Box::new(state.picker.form.clone());
+            let sources = form.results();
+            dialog::write(state, path, Content::Profile(form), sources)
         }
         Err(error) => {
             state.dialog = Some(Dialog::error("Nothing was written", &format!("{error:#}")));

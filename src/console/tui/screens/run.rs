@@ -71,10 +71,19 @@ fn on_key(state: &mut State, key: KeyEvent) -> Option<Effect> {
     let watch = state.opened.as_mut().or(state.started.as_mut())?;
     match key.code {
         KeyCode::Char('s') if watch.is_running() => return stop(state),
+        KeyCode::Char('r') => {
+            if let Some(point) = watch.open_failure().and_then(|failure| failure.point) {
+                watch.select(point);
+            }
+            state.dialog = rerun::menu(watch);
+        }
+        KeyCode::Char('L') if watch.open_failure().is_some() => {
+            on_failure_key(watch, KeyCode::Esc);
+            watch.log_scroll = Some(0);
+        }
         code if watch.open_failure().is_some() => on_failure_key(watch, code),
         KeyCode::Char('S') if watch.is_running() => return skip(state),
         KeyCode::Enter => state.dialog = explain::point(watch),
-        KeyCode::Char('r') => state.dialog = rerun::menu(watch),
         KeyCode::Char('y') => state.go_to(&layers::SCREEN),
         KeyCode::Char('x') => export::shown(state),
         KeyCode::Char('b') => history::choose_baseline(state),

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
+use crate::console::profile::Profile;
+use crate::console::profile::plan::Plan;
 use crate::model::case::{Backend, Case};
 use crate::model::element::{Datatype, Op};
 use crate::model::event::{Event, Waiting};
@@ -27,6 +29,10 @@ pub fn plan_of(cases: Vec<(Case, Vec<u64>)>) -> RunResult {
         sizes.into_iter().map(move |size| Point::planned(case.clone(), index, size))
     });
     RunResult { seed: 7, ..RunResult::new("quick".into(), std::time::UNIX_EPOCH, points.collect()) }
+}
+
+pub fn planned(plan: &Plan) -> RunResult {
+    RunResult { profile: plan.resolved(), points: plan.points(), ..plan_of(Vec::new()) }
 }
 
 pub fn plan() -> RunResult {
@@ -185,6 +191,21 @@ pub fn launched_six_times(factor: f64) -> RunResult {
             ..Default::default()
         };
         point.by_launch = (0..6).map(of_launch).collect();
+    }
+    result
+}
+
+/// MPI above libfabric, and MPI's time steps at 8 KiB.
+pub fn layered() -> RunResult {
+    let text =
+        "[[case]]\nbenchmark = 'pingpong'\nbackend = ['mpi', 'libfabric']\nsizes = '64..64KiB'";
+    let plan = planned(&Profile::parse("layers", text).unwrap().plan(&|_| Backend::Mpi).unwrap());
+    let points = (0..plan.points.len()).map(|at| measured(&plan, at, 512, true));
+    let launch = launched(Backend::Mpi, "Open MPI v4.1.4", "cn01", true);
+    let mut result = after(plan.clone(), [launch].into_iter().chain(points));
+    for point in result.points.iter_mut().filter(|point| point.case.backend == Backend::Mpi) {
+        let added_ns = if point.size < 8192 { 900.0 } else { 4000.0 };
+        point.figures = figures(point, point.by_launch[0].typical_ns + added_ns, true);
     }
     result
 }

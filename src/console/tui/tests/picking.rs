@@ -46,6 +46,9 @@ fn each_probe_is_made_once_and_none_during_a_run_or_an_edit() {
     viewer.press("e↓4");
     assert_eq!(viewer.probes, 4);
 
+    viewer.press("\nR");
+    assert_eq!(viewer.probes, 4 + 4 + 5, "four for the new ranks, then those and the default");
+
     let mut viewer = Viewer::after(3);
     assert_eq!(viewer.press("1j\n"), "");
     viewer.shows("A run is under way");
@@ -66,7 +69,7 @@ fn a_rerun_names_the_selection_and_a_part_drops_the_gate() {
         ("gr↓\n", "--benchmark bandwidth --backend libfabric --sizes 8 --window 16"),
         ("r↓↓\n", "quick --ranks 2 --baseline old.json"),
     ] {
-        assert_eq!(Viewer::finished().press(keys), format!("fabscope run {flags}"));
+        assert_eq!(Viewer::finished().press(keys), format!("fabscope run {flags} --seed 7"));
     }
 }
 

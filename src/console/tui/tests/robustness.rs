@@ -12,7 +12,7 @@ use crate::model::result::{PointStatus, RunResult, RunStatus};
 use crate::model::series::Moment;
 use crate::model::units::MAX_SIZE;
 
-const KEYS: &str = "[hjklgGfvzLFSrbxcdeuUwo/ sqyn?2235\n\t\x1b\x03\x7f↑↓←→⇟漢]{0,5}";
+const KEYS: &str = "[ahjklgGfvzLFSrbxcdeuUwo/ sqyn?2235\n\t\x1b\x03\x7f↑↓←→⇟漢]{0,5}";
 const FOREIGN_TEXT: &str = "[a-z \n\t\x1b\u{9b}\u{301}é漢]{0,200}";
 
 fn event(plan: &RunResult, kind: u8, place: usize, text: &str) -> Event {
@@ -51,8 +51,8 @@ fn is_clean(viewer: &Viewer, (width, height): (u16, u16)) -> bool {
 
 /// A result of each family, with a stranger's text and figures wherever a file can have them.
 fn saved(text: &str, figure: f64) -> Vec<RunResult> {
-    static SOUND: LazyLock<[RunResult; 4]> = LazyLock::new(|| {
-        [launched_six_times(1.0), launched_six_times(1.4), collective(40), atomics()]
+    static SOUND: LazyLock<[RunResult; 5]> = LazyLock::new(|| {
+        [launched_six_times(1.0), launched_six_times(1.4), collective(40), atomics(), layered()]
     });
     let spoilt = SOUND.iter().cloned().map(|mut result| {
         (result.name, result.started) = (text.into(), text.into());
@@ -87,7 +87,7 @@ proptest! {
     fn any_saved_result_keys_and_size_give_a_clean_screen(
         text in FOREIGN_TEXT,
         figure in prop_oneof![Just(0.0), Just(-1.0), Just(1e300), 0.0..1e9],
-        opening in "5j{0,7}b(gj{0,7}[c\n])?|1",
+        opening in "5j{0,9}b(gj{0,9}[c\n])?|5(jjjj|G)\ny|1",
         steps in prop::collection::vec((KEYS, size()), 1..24),
         ascii: bool,
     ) {
@@ -96,6 +96,7 @@ proptest! {
         viewer.saved = files.map(|(nth, result)| (format!("{text}{nth}.json"), Ok(result))).collect();
         viewer.state.look.ascii = ascii;
         viewer.press(&opening);
+        prop_assert_eq!(viewer.state.screen.name == "Layers", opening.ends_with('y'));
         for (keys, size) in steps {
             prop_assert!(is_clean(&viewer, size));
             viewer.press(&keys);

@@ -149,3 +149,12 @@ fn too_small() {
     let viewer = Viewer::after(3);
     assert_snapshot!([viewer.screen(79, 24), viewer.screen(30, 6)].join("\n\n"));
 }
+
+#[test]
+fn layers() {
+    let mut viewer = Viewer::showing(layered());
+    viewer.press("yjj");
+    assert_snapshot!(viewer.screen(80, 24));
+    let search = viewer.press("f\n");
+    assert!(search.starts_with("step ") && search.contains("--sizes 4KiB,8KiB"), "{search}");
+}

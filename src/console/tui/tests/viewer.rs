@@ -46,6 +46,10 @@ impl Viewer {
 
     pub fn of(plan: RunResult) -> Viewer {
         let form = Form::of(["fabscope", "run", "--ranks", "2", "--baseline", "old.json"]);
+        Viewer::started_by(form.unwrap(), plan)
+    }
+
+    pub fn started_by(form: Form, plan: RunResult) -> Viewer {
         let case_numbers = (1..=plan.cases().len()).collect();
         let planned = |points: std::ops::Range<usize>| {
             let case = plan.points[points.start].case.clone();
@@ -54,7 +58,7 @@ impl Viewer {
         let quick = Profile::built_in("quick").unwrap().plan(&|_| Backend::Mpi).unwrap();
         let cases = plan.cases().into_iter().map(planned).collect();
         let origin = Origin::Started {
-            form: form.map(Box::new),
+            form: Some(Box::new(form)),
             plan: Box::new(Plan { cases, ..quick }),
             case_numbers,
         };
@@ -62,7 +66,8 @@ impl Viewer {
         let state = State::new(Look { ascii: false, colour: true });
         let mut viewer =
             Viewer { state, now: Duration::ZERO, saved: Vec::new(), files_read: 0, probes: 0 };
-        viewer.take(Input::Started { watch, baseline: None, warning: None });
+        let saved_to = "/data/own.json".into();
+        viewer.take(Input::Started { watch, baseline: None, saved_to, warning: None });
         viewer
     }
 
@@ -101,7 +106,7 @@ impl Viewer {
         let mut words = Vec::new();
         for effect in update(&mut self.state, input) {
             match effect {
-                Effect::Job(Job::Prepare(form)) => {
+                Effect::Job(Job::Prepare(form, _)) => {
                     words.push(form.command_line().unwrap_or_default())
                 }
                 Effect::Job(Job::Write(file)) => {
@@ -119,6 +124,7 @@ impl Viewer {
                     let done = self.answer(job);
                     words.extend(self.take(Input::Done(done)));
                 }
+                Effect::Search(search) => words.push(search.join(" ")),
                 Effect::Skip(cases) => words.push(format!("Skip {cases:?}")),
                 effect => words.push(<&str>::from(effect).into()),
             }
@@ -135,7 +141,8 @@ impl Viewer {
             Job::ListProfiles => {
                 Done::Profiles(vec![Entry { is_broken: true, ..entry("lab.toml", "this folder") }])
             }
-            Job::Preview(form) => {
+            Job::Preview { form, afresh } => {
+                self.probes += usize::from(afresh);
                 let preview = form.parse().and_then(|(profile, flags)| {
                     let request = Request::new(profile.as_deref(), &flags, &|_| Backend::Mpi);
                     request.map_err(|error| format!("{error:#}"))

@@ -159,6 +159,17 @@ fn only_a_case_with_points_left_can_be_skipped() {
 }
 
 #[test]
+fn a_notice_gives_way_to_wrong_data_and_to_the_end() {
+    for (event, line) in [(wrong_data(7), "WRONG DATA in 1 point"), (INTERRUPTED, "✓ valid")] {
+        let mut viewer = Viewer::after(3);
+        viewer.press("S");
+        viewer.shows("Skipping");
+        viewer.send([event]);
+        viewer.shows(line);
+    }
+}
+
+#[test]
 fn a_file_that_says_running_cannot_be_stopped_and_quits_at_once() {
     let mut viewer = Viewer::showing(plan());
     viewer.shows("unfinished");
