@@ -130,7 +130,14 @@ pub fn scale(_: usize) {
     for metric in [Metric::Bandwidth, Metric::Latency] {
         let figure = |edge| map.pairs.get(edge)?.figure(metric);
         let costs = Costs::new(HOSTS, |edge| figure(edge).map_or(f32::NAN, |it| metric.cost(it)));
-        let question = Question { metric, costs, margin: 0.1, limit: None, parallel: true };
+        let question = Question {
+            metric,
+            costs,
+            margin: 0.1,
+            limit: None,
+            parallel: true,
+            earlier: Vec::new(),
+        };
         investigate(question, &[], &mut fabric).now_or_never().unwrap().unwrap();
     }
     let (analysis, start) = (start.elapsed(), Instant::now());

@@ -1,7 +1,7 @@
 //! `fabscope links` among the ranks of this host. For real hosts, see `cluster::links`.
 
-use fabscope::model::links::{By, LinkMap, Metric};
-use fabscope::model::result::{PointStatus, RunStatus, ValidationStatus};
+use fabscope::model::links::{By, LinkMap, Metric, Pair};
+use fabscope::model::result::{PointStatus, RunResult, RunStatus, ValidationStatus};
 use nix::sys::signal::Signal;
 
 use crate::support::{Finished, Scene, eventually, run, send};
@@ -164,6 +164,12 @@ fn an_interrupted_scan_is_resumed_in_its_own_file() {
     assert!(!cut.map().findings.judged && cut.stdout.contains("not judged yet"));
     scene.write("cut.json", serde_json::to_string(cut.result()).unwrap());
     scene.run("fabscope links --resume cut.json --window 2").exits(2).says("no flag that changes");
+    for flag in ["--set launch.env.UCX_TLS=tcp", "--set launch.nics=lo"] {
+        scene
+            .run(&format!("fabscope links --resume cut.json {flag}"))
+            .exits(2)
+            .says("no flag that changes");
+    }
     scene.run("fabscope links --resume cut.json");
 
     let whole = fabscope::console::store::open(&scene.path("cut.json")).unwrap();
@@ -173,6 +179,35 @@ fn an_interrupted_scan_is_resumed_in_its_own_file() {
     let (edge, before) = cut.map().pairs.iter().find(|(_, p)| p.status == PointStatus::Ok).unwrap();
     assert!(map.pairs.get(edge).unwrap().checked >= before.checked);
     scene.run("fabscope show cut.json").exits(0).prints("# fabscope links: 4 ranks, 12 pairs");
+}
+
+#[test]
+fn a_resume_that_is_refused_keeps_the_suspects() {
+    let scene = Scene::new();
+    let fault = format!("--inject delay,rank=1,peer=3,{DELAY} -o map.json");
+    scene.run(&format!("fabscope links --ranks 4 --backend tcp {LENIENT} {fault}")).exits(1);
+    let open = || fabscope::console::store::open(&scene.path("map.json")).unwrap();
+    let mut before = open();
+    before.links.as_mut().unwrap().pairs.set((0, 2), Pair::failed("cut").into());
+    let save = |result: &RunResult| scene.write("map.json", serde_json::to_string(result).unwrap());
+
+    let mut elsewhere = before.clone();
+    elsewhere.launches[0].fabric.transport = "verbs".into();
+    save(&elsewhere);
+    scene.run("fabscope links --resume map.json").exits(4).says("the transport `verbs`");
+    let (after, map) = (open(), before.links.as_ref().unwrap());
+    let kept = after.links.unwrap();
+    assert!(map.findings.suspects.iter().all(|old| kept.findings.suspects.contains(old)));
+    assert_eq!((&kept.pairs, after.launches.len()), (&map.pairs, 1));
+
+    let mut parallel = before.clone();
+    parallel.links.as_mut().unwrap().serial = false;
+    save(&parallel);
+    scene.run("fabscope links --resume map.json --serial").exits(2).says("cannot add --serial");
+
+    save(&before);
+    scene.run("fabscope links --resume map.json").exits(0);
+    assert!(open().links.unwrap().pairs.iter().all(|(_, pair)| pair.status == PointStatus::Ok));
 }
 
 #[test]

@@ -1,12 +1,15 @@
 //! Puts names and words to what the scan has found.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
+use super::summary;
+use crate::console::launch::layout::some_of;
 use crate::console::profile::hostlist::compress;
 use crate::model::links::{
-    By, Congestion, Findings, Level, LinkMap, Metric, Pair, Side, Suspect, SuspectKind, Symptom,
+    By, Congestion, Edge, Findings, Level, LinkMap, Metric, Pair, Side, Suspect, SuspectKind,
+    Symptom,
 };
 use crate::model::result::PointStatus;
 use crate::stats::suspects::causes::{self, Cause};
@@ -15,13 +18,7 @@ use crate::stats::suspects::{Answer, Conviction};
 /// `out` has the hosts that were left out, and `answers` is empty until outliers are retested.
 pub fn of(map: &LinkMap, out: &BTreeMap<usize, String>, answers: &[(Metric, Answer)]) -> Findings {
     let names = |hosts: &[usize]| hosts.iter().map(|h| map.pairs.hosts()[*h].clone()).collect_vec();
-    let suspect = |cause: &Cause, symptom, detail| Suspect {
-        kind: cause.kind,
-        hosts: names(&cause.hosts),
-        side: cause.side,
-        symptom,
-        detail,
-    };
+    let suspect = |cause: &Cause, symptom, detail| suspect(map, cause, symptom, detail);
     let mut suspects = Vec::from_iter(out.iter().map(|(host, reason)| Suspect {
         kind: SuspectKind::Node,
         hosts: names(&[*host]),
@@ -39,8 +36,7 @@ pub fn of(map: &LinkMap, out: &BTreeMap<usize, String>, answers: &[(Metric, Answ
     }
     let mut findings = Findings { judged: !answers.is_empty(), ..Findings::default() };
     for (metric, answer) in answers {
-        let symptom =
-            if *metric == Metric::Latency { Symptom::Latency } else { Symptom::Bandwidth };
+        let symptom = symptom_of(*metric);
         let slow = answer.convictions.iter();
         suspects.extend(slow.map(|slow| suspect(&slow.cause, symptom, evidence(*metric, slow))));
         findings.levels.extend(answer.level.iter().map(|level| Level {
@@ -54,10 +50,69 @@ pub fn of(map: &LinkMap, out: &BTreeMap<usize, String>, answers: &[(Metric, Answ
             findings.congestion = Some(Congestion { together_bytes_per_s, alone_bytes_per_s });
         }
     }
-    suspects.sort_by_key(|suspect| (suspect.symptom, suspect.kind));
-    let hosts = compress(suspects.iter().flat_map(|suspect| &suspect.hosts));
+    for (metric, _) in answers {
+        let hosts = map.pairs.hosts();
+        for (cause, suspect) in behind_the_limit(map, *metric) {
+            let is_named = |(from, to): &Edge| {
+                suspects.iter().any(|known| known.covers(&hosts[*from], &hosts[*to]))
+            };
+            if !cause.pairs.iter().all(is_named) {
+                suspects.push(suspect);
+            }
+        }
+    }
+    joined(map, Findings { suspects, ..findings }, Vec::new())
+}
+
+/// With those of the `others` that it does not name yet, and the list for Slurm.
+pub fn joined(map: &LinkMap, mut findings: Findings, others: Vec<Suspect>) -> Findings {
+    let key = |suspect: &Suspect| (suspect.symptom, suspect.kind, suspect.hosts.clone());
+    let known: BTreeSet<_> = findings.suspects.iter().map(key).collect();
+    findings.suspects.extend(others.into_iter().filter(|other| !known.contains(&key(other))));
+    findings.suspects.sort_by_key(|suspect| (suspect.symptom, suspect.kind));
+    // ssh takes `user@host`, but Slurm does not.
+    let node =
+        |host: &String| host.rsplit_once('@').map_or(&host[..], |(_, node)| node).to_string();
+    let hosts = findings.suspects.iter().flat_map(|suspect| &suspect.hosts);
+    let hosts = compress(&hosts.map(node).collect_vec());
     let exclude = Some(hosts).filter(|hosts| map.by == By::Host && !hosts.is_empty());
-    Findings { suspects, exclude, ..findings }
+    Findings { exclude, ..findings }
+}
+
+pub fn symptom_of(metric: Metric) -> Symptom {
+    if metric == Metric::Latency { Symptom::Latency } else { Symptom::Bandwidth }
+}
+
+fn suspect(map: &LinkMap, cause: &Cause, symptom: Symptom, detail: String) -> Suspect {
+    let hosts = cause.hosts.iter().map(|host| map.pairs.hosts()[*host].clone()).collect();
+    Suspect { kind: cause.kind, hosts, side: cause.side, symptom, detail }
+}
+
+fn gate(metric: Metric) -> &'static str {
+    if metric == Metric::Latency { "max_time" } else { "min_bandwidth" }
+}
+
+/// The fewest causes for the pairs that miss `require`. None if it takes half of the hosts: then
+/// the fabric is at fault, or the limit.
+fn behind_the_limit(map: &LinkMap, metric: Metric) -> Vec<(Cause, Suspect)> {
+    let ends = map.pairs.hosts().len();
+    let pairs = map
+        .pairs
+        .iter()
+        .filter_map(|(edge, pair)| Some((edge, map.misses_limit(metric, pair.figure(metric)?))));
+    let missed = pairs.clone().filter(|(_, misses)| *misses).count();
+    if missed == 0 || 10 * missed > 9 * pairs.clone().count() {
+        return Vec::new();
+    }
+    let causes = causes::fewest(ends, pairs);
+    let blamed = causes.iter().flat_map(|cause| &cause.hosts).unique().count();
+    let is_few = causes.len() == 1 && blamed <= 2 || 2 * blamed < ends;
+    let named = causes.into_iter().filter(|_| is_few).map(|cause| {
+        let detail = format!("{} outside {}", pairs_text(cause.pairs.len()), gate(metric));
+        let suspect = suspect(map, &cause, symptom_of(metric), detail);
+        (cause, suspect)
+    });
+    named.collect()
 }
 
 /// The fewest causes for the pairs that failed in this way, between hosts that are still in.
@@ -95,15 +150,51 @@ pub fn missed_limit(map: &LinkMap, metric: Metric) -> Option<String> {
     let by_cost = |a: &(_, f32), b: &(_, f32)| metric.cost(a.1).total_cmp(&metric.cost(b.1));
     let missed = missed.collect_vec();
     let (edge, worst) = missed.iter().copied().max_by(by_cost)?;
-    let gate = if metric == Metric::Latency { "max_time" } else { "min_bandwidth" };
-    let hosts = missed.iter().flat_map(|((from, to), _)| [*from, *to]).unique();
+    let causes = match &behind_the_limit(map, metric)[..] {
+        [] => "all over the fabric".into(),
+        causes => format!("because of {}", some_of(causes.iter().map(|(_, it)| summary::name(it)))),
+    };
     Some(format!(
-        "{gate} is {}, which {} of {} miss, among {}\nThe worst is {} with {}",
+        "{} is {}, which {} of {} miss, {causes}\nThe worst is {} with {}",
+        gate(metric),
         metric.text(map.probe(metric).limit? as f32),
         missed.len(),
         pairs_text(map.figures(metric).count()),
-        compress(hosts.map(|host| &map.pairs.hosts()[host])),
         map.pairs.name(edge),
         metric.text(worst),
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::sample;
+    use super::*;
+    use crate::model::links::Pairs;
+
+    #[test]
+    fn a_missed_limit_is_laid_on_the_fewest_causes() {
+        let mut map =
+            sample::map(16, 1, |(a, b)| if a == 4 || b == 4 || a + b == 1 { 1.08 } else { 1.0 });
+        let mut with = |limit| {
+            map.bandwidth.limit = Some(limit);
+            let found = of(&map, &BTreeMap::new(), &[(Metric::Bandwidth, Answer::default())]);
+            (found.exclude, missed_limit(&map, Metric::Bandwidth).unwrap())
+        };
+        let (exclude, text) = with(23e9);
+        assert_eq!(exclude.as_deref(), Some("cn[0001-0002,0005]"));
+        assert!(
+            text.contains("because of node cn0005") && text.contains("cn0001 <-> cn0002"),
+            "{text}"
+        );
+        let (exclude, text) = with(30e9);
+        assert!(exclude.is_none() && text.contains("all over the fabric"), "{text}");
+    }
+
+    #[test]
+    fn the_list_for_slurm_has_no_user_names() {
+        let pairs = Pairs::new(["ops@cn1", "cn2", "cn3"].map(String::from).into(), []);
+        let map = LinkMap { pairs, ..sample::map(3, 1, |_| 1.0) };
+        let out = [0, 1].map(|host| (host, String::new())).into();
+        assert_eq!(of(&map, &out, &[]).exclude.as_deref(), Some("cn[1-2]"));
+    }
 }

@@ -8,6 +8,8 @@ use crate::model::links::Edge;
 
 /// A host is out once it has failed with this many partners that work with others.
 const WITNESSES: usize = 2;
+/// Each costs a stall and a launch, and so many in a row confirm the failures that are left.
+const MOST_FAILED_RETRIES: usize = 4;
 
 #[derive(Default)]
 pub struct Losses {
@@ -19,10 +21,17 @@ pub struct Losses {
     warned: BTreeSet<usize>,
     /// The pairs that have had their second chance, the lower host first.
     retried: BTreeSet<Edge>,
+    /// Since the last that worked.
+    retries: usize,
 }
 
 impl Losses {
+    /// The pair has both figures in both directions. Less proves little: small messages may pass
+    /// where large ones stall.
     pub fn worked(&mut self, (from, to): Edge) {
+        if self.retried.contains(&(from.min(to), from.max(to))) {
+            self.retries = 0;
+        }
         for host in [from, to] {
             self.streaks.remove(&host);
             self.have_worked.insert(host);
@@ -58,9 +67,20 @@ impl Losses {
         !self.warned.insert(host)
     }
 
-    /// True once for each pair.
+    /// The places in `hosts` of the two that are likeliest to get through to each other.
+    pub fn opening_pair(&self, hosts: &[usize], has_failed: impl Fn(Edge) -> bool) -> Edge {
+        let failures = |place: &usize| self.streaks.get(&hosts[*place]).map_or(0, BTreeSet::len);
+        let mut pairs = (0..hosts.len()).sorted_by_key(failures).array_combinations();
+        let sound = pairs.find(|[a, b]| !has_failed((hosts[*a], hosts[*b])));
+        sound.map_or((0, 1), |[a, b]| (a.min(b), a.max(b)))
+    }
+
+    /// True once for each pair, until several in a row have failed again.
     pub fn may_retry(&mut self, (from, to): Edge) -> bool {
-        self.retried.insert((from.min(to), from.max(to)))
+        let may =
+            self.retries < MOST_FAILED_RETRIES && self.retried.insert((from.min(to), from.max(to)));
+        self.retries += usize::from(may);
+        may
     }
 
     pub fn has_lost(&self, (from, to): Edge) -> bool {
@@ -94,5 +114,39 @@ mod tests {
             assert!(out == [first, second] && stalls <= 4, "{first}, {second}: {out:?}, {stalls}");
             assert_eq!(scan(|(a, b)| (a.min(b), a.max(b)) == (first, second)), (vec![], 1));
         }
+    }
+
+    #[test]
+    fn a_launch_soon_opens_between_hosts_that_work() {
+        for (ends, dead, most) in [(3, &[0][..], 2), (12, &[0], 1), (12, &[0, 1, 2], 2)] {
+            let (mut losses, mut failed) = (Losses::default(), Vec::new());
+            let hosts = Vec::from_iter(0..ends);
+            loop {
+                let (a, b) = losses.opening_pair(&hosts, |edge| failed.contains(&edge));
+                if !dead.contains(&a) && !dead.contains(&b) {
+                    break;
+                }
+                losses.failed((a, b));
+                failed.extend([(a, b), (b, a)]);
+                assert!(failed.len() <= 2 * most, "{dead:?} of {ends}: {failed:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn retries_go_on_until_several_in_a_row_fail() {
+        let retries = |works: fn(usize) -> bool| {
+            let mut losses = Losses::default();
+            let retry = |host: &usize| {
+                let may = losses.may_retry((*host, 99));
+                if may && works(*host) {
+                    losses.worked((99, *host));
+                }
+                assert!(!losses.may_retry((99, *host)));
+                may
+            };
+            (0..40).filter(retry).count()
+        };
+        assert_eq!([retries(|_| true), retries(|n| n % 4 == 3), retries(|n| n < 7)], [40, 40, 11]);
     }
 }

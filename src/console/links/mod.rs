@@ -7,6 +7,7 @@ pub mod heat;
 mod losses;
 mod prepare;
 mod recovery;
+mod resume;
 mod roll_call;
 mod rounds;
 #[cfg(test)]
@@ -50,8 +51,9 @@ fn dry_run(plan: &Plan, map: &LinkMap) -> String {
     }];
     lines.extend([Metric::Latency, Metric::Bandwidth].map(|metric| summary::probe(map, metric)));
     let open = |step: Vec<_>| {
-        let open =
-            step.into_iter().filter(|edge| map.pairs.get(*edge).is_some_and(|p| p.is_open()));
+        let open = step
+            .into_iter()
+            .filter(|edge| map.pairs.get(*edge).is_some_and(|p| p.is_open() || p.is_unreachable()));
         open.count().min(if map.serial { usize::MAX } else { 1 })
     };
     let steps: usize = rounds::steps(map.pairs.hosts().len(), map.quick).map(open).sum();

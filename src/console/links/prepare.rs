@@ -1,10 +1,8 @@
 //! From flags, a profile or a saved scan to a plan and a map that is yet to be measured.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use itertools::Itertools;
 
 use super::{ends, findings};
 use crate::console::cli::LinksFlags;
@@ -15,10 +13,12 @@ use crate::console::profile::launch_keys::{LaunchSettings, Launcher};
 use crate::console::profile::plan::{Plan, PlannedCase};
 use crate::console::{request, run, store};
 use crate::model::case::{Case, Memory};
-use crate::model::links::{By, Findings, LinkMap, Pair, Probe};
-use crate::model::result::{FailureKind, PointStatus, RunResult, RunStatus};
+use crate::model::links::{By, Findings, LinkMap, Probe};
+use crate::model::result::{FailureKind, RunResult, RunStatus};
 
 const DEFAULT_MARGIN: f64 = 0.1;
+/// The launch keys that the figures depend on.
+const KEYS_OF_THE_PATH: [&str; 5] = ["env", "nics", "bind", "cpus", "thread_level"];
 
 pub fn scan(flags: &LinksFlags) -> Result<(Plan, run::Options, RunResult)> {
     let LinksFlags { run: common, .. } = flags;
@@ -33,7 +33,15 @@ pub fn scan(flags: &LinksFlags) -> Result<(Plan, run::Options, RunResult)> {
         (_, Some(name)) => Profile::load(name)?,
         _ => Profile::parse("links", "")?,
     };
+    let as_loaded = profile.launch.clone();
     common.overrides.list().iter().try_for_each(|flag| profile.apply(flag))?;
+    let changed = profile.launch.changed_from(&as_loaded);
+    for key in KEYS_OF_THE_PATH {
+        ensure!(
+            saved.is_none() || !changed.contains_key(key),
+            "--resume goes on with the saved `{key}`, and takes no flag that changes it"
+        );
+    }
 
     let site = Site::current();
     let earlier = saved.as_mut().and_then(|saved| saved.links.take());
@@ -151,14 +159,17 @@ fn leave_out_what_slurm_has_down(plan: &mut Plan, map: &mut LinkMap) -> Result<(
     let out =
         map.pairs.hosts().iter().enumerate().filter_map(|(at, host)| Some((at, reason(host)?)));
     let out = out.map(|(host, state)| (host, format!("Slurm has it as {state}"))).collect();
-    map.findings = findings::of(map, &out, &[]);
+    let mut found = findings::of(map, &out, &[]);
+    found.suspects.retain(|suspect| suspect.hosts.iter().all(|host| reason(host).is_some()));
+    let found = findings::joined(map, found, Vec::new());
+    let names = found.exclude.clone().unwrap_or_default();
     if !out.is_empty() {
         plan.launch.hosts.retain(|host| reason(host).is_none());
         ensure!(
             plan.launch.hosts.len() >= 2,
-            "Slurm has {} out of service, which leaves no pair. `--launcher ssh` goes around it",
-            map.findings.exclude.as_deref().unwrap_or_default()
+            "Slurm has {names} out of service, which leaves no pair. `--launcher ssh` goes around it"
         );
+        map.findings = findings::joined(map, found, map.findings.suspects.clone());
         set_ranks(plan, plan.launch.hosts.len());
     }
     Ok(())
@@ -173,7 +184,7 @@ fn unfinished(path: &Path) -> Result<RunResult> {
     Ok(saved)
 }
 
-/// What has failed gets another chance: the host may be back.
+/// Its suspects and failed pairs stay until the scan has measured them again.
 fn resumed(mut map: LinkMap, now: LinkMap, margin: Option<f64>) -> Result<LinkMap> {
     for (saved, now) in [(&mut map.latency, now.latency), (&mut map.bandwidth, now.bandwidth)] {
         let mut case = now.case;
@@ -187,12 +198,10 @@ fn resumed(mut map: LinkMap, now: LinkMap, margin: Option<f64>) -> Result<LinkMa
         );
         saved.limit = now.limit;
     }
-    let failed =
-        map.pairs.iter().filter(|(_, p)| p.status == PointStatus::Failed && !p.has_wrong_data());
-    let not_run = Arc::new(Pair::NOT_RUN);
-    for edge in failed.map(|(edge, _)| edge).collect_vec() {
-        map.pairs.set(edge, not_run.clone());
-    }
-    let (serial, margin) = (map.serial || now.serial, margin.unwrap_or(map.margin));
-    Ok(LinkMap { serial, margin, findings: Findings::default(), ..map })
+    ensure!(
+        map.serial || !now.serial,
+        "the saved scan ran its pairs in parallel, and --resume cannot add --serial"
+    );
+    map.findings.judged = false;
+    Ok(LinkMap { margin: margin.unwrap_or(map.margin), ..map })
 }

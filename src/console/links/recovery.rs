@@ -7,7 +7,7 @@ use super::scan::Scan;
 use crate::console::run::launch::Session;
 use crate::console::run::{Trouble, with_output};
 use crate::model::Rank;
-use crate::model::links::{Edge, MapEvent, Pair};
+use crate::model::links::{Edge, Pair};
 use crate::model::result::FailureKind;
 
 /// With so many launches in a row that measure nothing, it is not a matter of a few hosts.
@@ -163,7 +163,9 @@ impl Scan<'_> {
 
     /// In both directions, since each needs the other for its answers.
     fn fail_pairs(&mut self, pairs: &[Edge], reason: &str) -> bool {
-        self.replace(pairs.iter().flat_map(|(a, b)| [(*a, *b), (*b, *a)]), &Pair::failed(reason));
+        let both_ways = pairs.iter().flat_map(|(a, b)| [(*a, *b), (*b, *a)]);
+        both_ways.clone().for_each(|edge| _ = self.failed_earlier.remove(&edge));
+        self.replace(both_ways, &Pair::failed(reason));
         pairs.iter().for_each(|edge| self.losses.failed(*edge));
         let names = pairs.iter().map(|edge| self.read(|map| map.pairs.name(*edge)));
         let names = crate::console::launch::layout::some_of(names);
@@ -175,7 +177,8 @@ impl Scan<'_> {
     fn forgive_all(&mut self) {
         self.losses.out.clear();
         let edges = self.read(|map| map.pairs.iter().map(|(edge, _)| edge).collect_vec());
+        let edges = edges.into_iter().filter(|edge| !self.failed_earlier.contains(edge));
         self.replace(edges, &Pair::NOT_RUN);
-        self.emit(MapEvent::Found(Default::default()));
+        self.found(Default::default());
     }
 }

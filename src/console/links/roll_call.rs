@@ -13,7 +13,8 @@ use crate::model::case::Backend;
 use crate::model::catalogue::Benchmark;
 use crate::model::protocol::Hello;
 
-const MOST_CALLS: usize = 24;
+/// Each halving takes two calls for each dead host, so this finds four at least.
+const CALLS_PER_HALVING: u32 = 8;
 /// Calls that nobody answers cost a timeout each, and point at the launcher.
 const MOST_UNANSWERED: usize = 3;
 
@@ -66,19 +67,29 @@ impl Attendance {
         run: &Run<'_>,
         output: Vec<String>,
     ) -> Result<BTreeMap<String, String>, Trouble> {
-        let mut found = BTreeMap::new();
         let settings = plain(run, self.launcher);
+        self.search(output, async |hosts| call(run, &settings, hosts).await).await
+    }
+
+    /// If the calls run out, the next launch goes without those found so far, and finds more.
+    async fn search(
+        self,
+        output: Vec<String>,
+        mut call: impl AsyncFnMut(&[String]) -> Result<(Attendance, Vec<String>), Trouble>,
+    ) -> Result<BTreeMap<String, String>, Trouble> {
+        let mut found = BTreeMap::new();
+        let calls = CALLS_PER_HALVING * (self.absent.len().next_power_of_two().ilog2() + 1);
         let (mut open, mut unanswered) = (Vec::new(), 0);
         match self.is_conclusive {
             true => found.extend(self.reasons(&output)),
             false => open.push(self.absent),
         }
-        for _ in 0..MOST_CALLS {
+        for _ in 0..calls {
             let Some(hosts) = open.pop().filter(|hosts| !hosts.is_empty()) else { break };
-            let (attendance, output) = call(run, &settings, &hosts).await?;
+            let (attendance, output) = call(&hosts).await?;
             unanswered += usize::from(attendance.is_unanswered);
             if unanswered == MOST_UNANSWERED {
-                return Ok(BTreeMap::new());
+                break;
             }
             if attendance.is_conclusive {
                 found.extend(attendance.reasons(&output));
@@ -90,8 +101,7 @@ impl Attendance {
             }
             open.extend(Some(absent).filter(|absent| !absent.is_empty()));
         }
-        // So many calls were not enough: it is not a matter of a few hosts.
-        Ok(if open.is_empty() { found } else { BTreeMap::new() })
+        Ok(found)
     }
 
     fn reasons(&self, output: &[String]) -> impl Iterator<Item = (String, String)> {
@@ -133,5 +143,32 @@ async fn call(
     match with_session(run, &settings, &key, gather).await {
         _ if run.stop.is_requested() => Err(Trouble::Interrupted),
         outcome => Ok((attendance, outcome.err().map(|(_, output)| output).unwrap_or_default())),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    /// Among 1,024 hosts, with a launcher that starts all or none.
+    fn found(dead: &[String]) -> Vec<String> {
+        let attend = |hosts: &[String]| {
+            let fails = hosts.iter().any(|host| dead.contains(host));
+            let absent = if fails { hosts.to_vec() } else { Vec::new() };
+            Attendance { absent, is_conclusive: !fails || hosts.len() == 1, ..Default::default() }
+        };
+        let all = (0..1024).map(|n| format!("cn{n:04}")).collect_vec();
+        let search = attend(&all).search(Vec::new(), async |hosts| Ok((attend(hosts), Vec::new())));
+        search.now_or_never().unwrap().ok().unwrap().into_keys().collect()
+    }
+
+    #[test]
+    fn a_few_dead_hosts_are_all_found_and_of_many_some() {
+        let every = |step| (5..1024).step_by(step).map(|n| format!("cn{n:04}")).collect_vec();
+        assert_eq!(found(&every(256)), every(256));
+        let some = found(&every(16));
+        assert!(some.len() >= 4 && some.iter().all(|host| every(16).contains(host)));
     }
 }

@@ -1,6 +1,6 @@
 //! A scan's state, and its launches: as many as it takes to get past what is broken.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -9,7 +9,7 @@ use super::losses::Losses;
 use super::recovery::Setback;
 use super::roll_call::{self, Attendance};
 use super::steps::Steps;
-use super::{ends, findings};
+use super::{ends, findings, resume};
 use crate::console::profile::launch_keys::LaunchSettings;
 use crate::console::profile::plan::LaunchKey;
 use crate::console::run::admission::{Hosts, beyond_backend};
@@ -17,7 +17,7 @@ use crate::console::run::launch::{Session, with_session};
 use crate::console::run::{Run, Trouble};
 use crate::model::event::Event;
 use crate::model::fault::Fault;
-use crate::model::links::{By, Edge, LinkMap, MapEvent, Metric, Pair, Symptom};
+use crate::model::links::{By, Edge, Findings, LinkMap, MapEvent, Metric, Pair, Symptom};
 use crate::model::result::{Failure, FailureKind, PointStatus, ValidationStatus};
 use crate::model::setup::Launch;
 use crate::stats::suspects::Answer;
@@ -34,18 +34,44 @@ pub struct Scan<'a> {
     /// The launches that have ended badly since a pair was last measured.
     pub fruitless: usize,
     pub answers: Vec<(Metric, Answer)>,
+    /// What was known before this run. It stands until the retests are done.
+    pub earlier: Findings,
+    /// The pairs that failed before this run. They keep their reasons until their turn comes.
+    pub failed_earlier: BTreeSet<Edge>,
+    /// How many launches the result had before this run.
+    earlier_launches: usize,
     /// Within one host, the CPU of each row.
     cpus: Vec<usize>,
 }
 
 pub async fn run(run: &Run<'_>) -> Result<(), Trouble> {
-    let (losses, under_way, answers, cpus) = Default::default();
-    let mut scan = Scan { run, losses, under_way, fruitless: 0, answers, cpus };
+    let (losses, under_way, answers, cpus, earlier, failed_earlier) = Default::default();
+    let earlier_launches = run.result().launches.len();
+    let mut scan = Scan {
+        run,
+        losses,
+        under_way,
+        fruitless: 0,
+        answers,
+        earlier,
+        failed_earlier,
+        earlier_launches,
+        cpus,
+    };
+    scan.earlier = scan.read(|map| map.findings.clone());
+    scan.failed_earlier = scan.read(|map| {
+        map.pairs.iter().filter(|(_, pair)| pair.is_unreachable()).map(|(edge, _)| edge).collect()
+    });
     scan.cpus = ends::settle(&scan).await?;
-    // These are known to be out before anything starts.
-    let down = scan.read(|map| map.findings.suspects.clone()).into_iter();
-    let down = down.filter(|suspect| suspect.symptom == Symptom::Unreachable);
-    scan.leave_out_by_name(&down.map(|suspect| (suspect.hosts.concat(), suspect.detail)).collect());
+    // The hosts that Slurm has down are in the map, but not in the plan.
+    let planned = &run.plan.launch.hosts;
+    let has_plan = !planned.is_empty() && scan.read(|map| map.by) == By::Host;
+    let down = scan.earlier.suspects.iter().filter(|suspect| {
+        let is_left_out = matches!(&suspect.hosts[..], [host] if !planned.contains(host));
+        has_plan && is_left_out && suspect.symptom == Symptom::Unreachable
+    });
+    let down = down.map(|suspect| (suspect.hosts.concat(), suspect.detail.clone())).collect();
+    scan.leave_out_by_name(&down);
     let outcome = scan.launch_until_done().await;
     scan.conclude();
     outcome
@@ -86,9 +112,36 @@ impl Scan<'_> {
         self.change(edges, |_| pair.clone());
     }
 
-    pub fn worked(&mut self, edge: Edge) {
-        self.losses.worked(edge);
-        self.fruitless = 0;
+    pub fn measured(&mut self, pairs: Vec<(Edge, Arc<Pair>)>) {
+        let edges = pairs.iter().map(|(edge, _)| *edge).collect_vec();
+        self.emit(MapEvent::Measured(pairs));
+        for edge in edges {
+            let [there, back] = self.read(|map| has_both_figures(map, edge));
+            if there {
+                self.fruitless = 0;
+            }
+            if there && back {
+                self.losses.worked(edge);
+            }
+        }
+    }
+
+    /// What failed in an earlier run gets another chance: the host may be back.
+    pub fn reopen(&mut self, step: &[Edge]) {
+        let is_due = |edge: &Edge| self.failed_earlier.remove(edge) && !self.losses.has_lost(*edge);
+        let due = step.iter().copied().filter(is_due).collect_vec();
+        if !due.is_empty() {
+            self.replace(due, &Pair::NOT_RUN);
+        }
+    }
+
+    pub fn found(&self, findings: Findings) {
+        self.emit(MapEvent::Found(match findings.judged {
+            true => findings,
+            false => {
+                self.read(|map| findings::joined(map, self.earlier.clone(), findings.suspects))
+            }
+        }));
     }
 
     pub fn wrong_data(&mut self, edge: Edge, detail: String, fault: Option<Fault>) {
@@ -119,12 +172,12 @@ impl Scan<'_> {
         let open = edges.filter(|edge| self.pair(*edge).is_open()).collect_vec();
         self.replace(open, &Pair::failed(&format!("{name} is unreachable")));
         self.losses.out.insert(host, reason);
-        self.emit(MapEvent::Found(self.read(|map| {
+        self.found(self.read(|map| {
             let mut findings = findings::of(map, &self.losses.out, &[]);
             // The pairs that have failed may yet be laid on a host, or work after all.
             findings.suspects.retain(|suspect| suspect.hosts.len() == 1);
             findings
-        })));
+        }));
     }
 
     pub fn leave_out_by_name(&mut self, reasons: &BTreeMap<String, String>) {
@@ -203,12 +256,18 @@ impl Scan<'_> {
         let places =
             roll_call::places(&names, &hellos.iter().collect_vec(), session.recipe.launcher);
         let hosts = places.iter().map(|place| hosts[*place]).collect_vec();
-        let is_sound =
-            |(a, b): &Edge| self.pair((hosts[*a], hosts[*b])).status != PointStatus::Failed;
-        let (a, b) =
-            (0..hosts.len()).array_combinations().map(Edge::from).find(is_sound).unwrap_or((0, 1));
-        let (launch, ready) = (session.open(&hellos, Some([a as u32, b as u32])).await)
-            .inspect_err(|_| *setback = Setback::opening(session, &hosts, (hosts[a], hosts[b])))?;
+        let has_failed = |edge| self.pair(edge).status == PointStatus::Failed;
+        let (a, b) = self.losses.opening_pair(&hosts, has_failed);
+        let mut is_open = false;
+        let accept = |launch: &Launch| {
+            is_open = true;
+            self.refuse_another_path(launch)
+        };
+        let opened = session.open(&hellos, Some([a as u32, b as u32]), accept).await;
+        if !is_open {
+            *setback = Setback::opening(session, &hosts, (hosts[a], hosts[b]));
+        }
+        let (launch, ready) = opened?;
         self.admit(&launch, &Hosts::new(&ready, 1))?;
 
         self.under_way.clear();
@@ -220,6 +279,17 @@ impl Scan<'_> {
         outcome.inspect_err(|_| *setback = Setback::measuring(session, &hosts))?;
         session.finish().await;
         Ok(())
+    }
+
+    fn refuse_another_path(&self, launch: &Launch) -> Result<(), Trouble> {
+        let (launches, by) = (&self.run.result().launches, self.read(|map| map.by));
+        let is_resuming = launches.len() == self.earlier_launches;
+        let unlike =
+            launches.first().and_then(|first| resume::unlike(first, launch, by, is_resuming));
+        unlike.map_or(Ok(()), |unlike| {
+            let message = format!("{unlike}. A map cannot mix the two: start a new scan");
+            Err(Trouble::failed(FailureKind::Unavailable, message))
+        })
     }
 
     /// Notes what the library has chosen, and refuses what it or the hosts cannot take.
@@ -239,13 +309,34 @@ impl Scan<'_> {
         Ok(())
     }
 
+    /// A slow pair without a trial has not passed, and neither has a scan that leaves one.
+    fn own_up_to_the_untried(&self) {
+        for (metric, Answer { untried, .. }) in
+            self.answers.iter().filter(|(_, answer)| !answer.untried.is_empty())
+        {
+            let measured =
+                untried.iter().copied().filter(|e| self.pair(*e).status == PointStatus::Ok);
+            let measured = measured.collect_vec();
+            self.change(measured, |pair| Pair { status: PointStatus::Partial, ..pair.clone() });
+            let pairs = findings::pairs_text(untried.len());
+            let text = format!("{pairs} more are slow in {metric}, too many to retest alone");
+            match self.read(|map| map.findings.suspects.is_empty()) {
+                true => self.run.report(
+                    FailureKind::Unavailable,
+                    None,
+                    text + ". Scan fewer hosts, or with --serial",
+                ),
+                false => self.run.warn(text),
+            }
+        }
+    }
+
     fn conclude(&self) {
-        self.emit(MapEvent::Found(
-            self.read(|map| findings::of(map, &self.losses.out, &self.answers)),
-        ));
+        self.found(self.read(|map| findings::of(map, &self.losses.out, &self.answers)));
         if self.answers.is_empty() {
             return;
         }
+        self.own_up_to_the_untried();
         let of_figures = METRICS.map(|metric| self.read(|map| findings::missed_limit(map, metric)));
         let of_fabric = self.run.plan.cases.iter().flat_map(|planned| {
             let launches = &self.run.result().launches;
@@ -254,5 +345,27 @@ impl Scan<'_> {
         for detail in of_figures.into_iter().flatten().chain(of_fabric).unique().collect_vec() {
             self.run.report(FailureKind::Requirement, None, detail);
         }
+    }
+}
+
+/// There, and back.
+fn has_both_figures(map: &LinkMap, (from, to): Edge) -> [bool; 2] {
+    [(from, to), (to, from)]
+        .map(|edge| map.pairs.get(edge).is_some_and(|pair| pair.status == PointStatus::Ok))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::sample;
+    use super::*;
+
+    #[test]
+    fn a_latency_alone_does_not_show_that_a_pair_works() {
+        let mut map = sample::map(3, 1, |_| 1.0);
+        let small_only =
+            Pair { status: PointStatus::Partial, latency_ns: Some(1e3), ..Pair::NOT_RUN };
+        map.pairs.set((1, 0), Arc::new(small_only));
+        let shown = [(0, 1), (1, 0), (1, 2)].map(|edge| has_both_figures(&map, edge));
+        assert_eq!(shown, [[true, false], [false, true], [true, true]]);
     }
 }

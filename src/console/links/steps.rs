@@ -6,13 +6,13 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::scan::{METRICS, Scan};
-use super::{findings, rounds};
+use super::{resume, rounds};
 use crate::console::run::Trouble;
 use crate::console::run::launch::Session;
 use crate::model::Rank;
 use crate::model::case::Validate;
 use crate::model::fault::Fault;
-use crate::model::links::{Edge, MapEvent, Metric, Pair, Reading};
+use crate::model::links::{Edge, Metric, Pair, Reading};
 use crate::model::protocol::{Down, Job, JobPoint, Up};
 use crate::model::result::{FailureKind, PointStatus, ValidationStatus};
 use crate::stats::suspects::costs::Costs;
@@ -20,8 +20,6 @@ use crate::stats::suspects::{self, Prober, Question};
 
 /// The share of a scan's time that its retests are given on the progress bar.
 const RETESTS: f64 = 0.1;
-/// Each second chance may cost a stall and a launch, and many failures confirm each other.
-const MOST_SECOND_CHANCES: usize = 4;
 
 pub struct Steps<'a, 'run, 'launch> {
     pub scan: &'a mut Scan<'run>,
@@ -42,6 +40,7 @@ impl Steps<'_, '_, '_> {
             self.scan.read(|map| (map.pairs.hosts().len(), map.quick, map.serial));
         let count = rounds::steps(ends, is_quick).count();
         for (number, mut step) in rounds::steps(ends, is_quick).enumerate() {
+            self.scan.reopen(&step);
             self.scan
                 .read(|map| step.retain(|edge| map.pairs.get(*edge).is_some_and(Pair::is_open)));
             if !step.is_empty() {
@@ -64,15 +63,18 @@ impl Steps<'_, '_, '_> {
 
     async fn retry_failed(&mut self) -> Result<(), Trouble> {
         let failed = self.scan.read(|map| {
-            let failed = map.pairs.iter().filter(|(edge, pair)| {
-                pair.status == PointStatus::Failed
-                    && !pair.has_wrong_data()
-                    && !self.scan.losses.has_lost(*edge)
-            });
+            let failed = map
+                .pairs
+                .iter()
+                .filter(|(edge, pair)| pair.is_unreachable() && !self.scan.losses.has_lost(*edge));
             failed.map(|((from, to), _)| (from.min(to), from.max(to))).unique().collect_vec()
         });
-        for (a, b) in failed.iter().copied().filter(|_| failed.len() <= MOST_SECOND_CHANCES) {
+        for (a, b) in failed {
             if self.scan.losses.may_retry((a, b)) {
+                // Retries have a limit of their own, and must not end a scan that has its figures.
+                if self.scan.read(|map| map.figures(Metric::Bandwidth).next().is_some()) {
+                    self.scan.fruitless = 0;
+                }
                 self.scan.progress("retesting a failed pair".into(), [1.0 - RETESTS, 1.0]);
                 self.scan.replace([(a, b), (b, a)], &Pair::NOT_RUN);
                 self.measure_both(&[(a, b)]).await?;
@@ -98,18 +100,13 @@ impl Steps<'_, '_, '_> {
                 },
                 limit: map.probe(metric).limit.map(|limit| metric.cost(limit as f32)),
                 parallel: !map.serial && map.pairs.hosts().len() >= 4,
+                earlier: resume::causes(&self.scan.earlier, map.pairs.hosts(), metric),
             });
             let margin = question.margin;
             let answer = suspects::investigate(question, &known, self).await?;
             known.extend(answer.convictions.iter().map(|slow| slow.cause.clone()));
             let congested = answer.congested.iter().copied();
             self.scan.change(congested, |pair| Pair { congested: true, ..pair.clone() });
-            if answer.untried > 0 {
-                let pairs = findings::pairs_text(answer.untried);
-                self.scan.run.warn(format!(
-                    "{pairs} more are slow in {metric}, and were not retested alone"
-                ));
-            }
             if answer.noise > margin {
                 let by = 100.0 * answer.noise;
                 self.scan.run.warn(format!(
@@ -190,12 +187,11 @@ impl Prober for Steps<'_, '_, '_> {
             let reading = readings.get(&edge.0).filter(|_| pair.status != PointStatus::Failed);
             costs.push(cost(metric, reading.and_then(|reading| figure(metric, reading))));
             if let Some(reading) = reading {
-                self.scan.worked(*edge);
                 let is_checked = probe.case.validate != Validate::Off;
                 measured.push((*edge, Arc::new(with_reading(pair, metric, reading, is_checked))));
             }
         }
-        self.scan.emit(MapEvent::Measured(measured));
+        self.scan.measured(measured);
         outcome.map(|()| costs)
     }
 }

@@ -101,10 +101,12 @@ impl Session<'_> {
     }
 
     /// Sets the ranks up, and waits until their links are open. See [`Setup::first_pair`].
+    /// A launch that `accept` refuses stays out of the result.
     pub async fn open(
         &mut self,
         hellos: &[Hello],
         first_pair: Option<[Member; 2]>,
+        accept: impl FnOnce(&Launch) -> Result<(), Trouble>,
     ) -> Result<(Launch, Vec<Ready>), Trouble> {
         let places = self
             .places(hellos)
@@ -128,6 +130,7 @@ impl Session<'_> {
             oversubscribed,
             output: Vec::new(),
         };
+        accept(&launch)?;
         self.run.emit(Event::Launched(Box::new(launch.clone())));
         warnings::about(&launch, &ready, &nics)
             .into_iter()
@@ -140,7 +143,7 @@ impl Session<'_> {
         self.gpu_needs =
             gpus::needs_by_rank(cases.iter().map(|case| &planned[*case].case), self.key.ranks);
         let hellos = self.gather().await?;
-        let (launch, ready) = self.open(&hellos, None).await?;
+        let (launch, ready) = self.open(&hellos, None, |_| Ok(())).await?;
         let hosts = Hosts::new(&ready, self.key.threads);
         let mut is_untried = true;
         while recorder.begin_sweep(cases) {

@@ -78,6 +78,11 @@ impl Pair {
         self.validation == Some(ValidationStatus::Failed)
     }
 
+    /// It failed in a way that another try may mend.
+    pub fn is_unreachable(&self) -> bool {
+        self.status == PointStatus::Failed && !self.has_wrong_data()
+    }
+
     pub fn is_open(&self) -> bool {
         matches!(self.status, PointStatus::NotRun | PointStatus::Partial)
     }

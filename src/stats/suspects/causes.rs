@@ -7,7 +7,7 @@ use itertools::Itertools;
 use crate::model::links::{Edge, Side, SuspectKind};
 
 /// Two bad pairs may well share a host by chance.
-const PAIRS_FOR_A_HUB: usize = 3;
+pub const PAIRS_FOR_A_HUB: usize = 3;
 /// So many slow hosts in a row are taken to share a switch or a chassis.
 const NEIGHBOURS_FOR_A_GROUP: usize = 4;
 
@@ -67,7 +67,7 @@ pub fn fewest(ends: usize, pairs: impl Iterator<Item = (Edge, bool)> + Clone) ->
     };
     let mut found =
         nodes.iter().map(|node| node.hosts[0]).unique().map(with_all_its_pairs).collect_vec();
-    for cause in among_pairs(others)
+    for cause in among_pairs(others, PAIRS_FOR_A_HUB)
         .into_iter()
         .sorted_by_key(|c| c.hosts.iter().copied().minmax().into_option())
     {
@@ -117,8 +117,8 @@ pub fn nodes(
 }
 
 /// For pairs that are few among each host's: a block of hosts with many between them, a host that
-/// several have in common, or else each by itself, in each direction.
-pub fn among_pairs(mut pairs: Vec<Edge>) -> Vec<Cause> {
+/// `for_a_hub` have in common, or else each by itself, in each direction.
+pub fn among_pairs(mut pairs: Vec<Edge>, for_a_hub: usize) -> Vec<Cause> {
     let mut found = Vec::new();
     for hosts in blocks(partners(&pairs)) {
         let inside = |(a, b): &mut Edge| hosts.contains(a) && hosts.contains(b);
@@ -127,7 +127,7 @@ pub fn among_pairs(mut pairs: Vec<Edge>) -> Vec<Cause> {
         found.push(Cause { kind, hosts, side: Side::Both, pairs });
     }
     while let Some((hub, _)) = (partners(&pairs).into_iter())
-        .filter(|(_, partners)| partners.len() >= PAIRS_FOR_A_HUB)
+        .filter(|(_, partners)| partners.len() >= for_a_hub)
         .max_by_key(|(_, partners)| partners.len())
     {
         let own = pairs.extract_if(.., |(from, to)| *from == hub || *to == hub);

@@ -12,6 +12,8 @@ use crate::model::links::Edge;
 
 /// With fewer of its pairs measured, a map does not show who is near whom.
 const DENSE: f32 = 0.8;
+/// A pair can be fast by luck, so it takes this many hosts to show what the others should reach.
+const HOSTS_FOR_A_MEASURE: usize = 3;
 /// More hops do not double a pair's time.
 pub const BEYOND_HOPS: f32 = std::f32::consts::LN_2;
 
@@ -85,8 +87,13 @@ impl Levels {
         let islands = parts[1..].iter().filter(|(_, cost)| *cost <= inside + margin).collect_vec();
         let on_islands: usize = islands.iter().map(|(hosts, _)| hosts.len()).sum();
         let is_most = 2 * largest.len() > size;
+        let sizes = parts.iter().map(|(hosts, _)| hosts.len());
+        let in_sets: usize = sizes.filter(|size| *size >= HOSTS_FOR_A_MEASURE).sum();
+        // A host that is fast with nobody is no level, however many there are like it.
+        let holds_loners = 4 * in_sets >= size && own - inside > island_step;
+        let is_held = |hosts: &[usize]| holds_loners && hosts.len() == 1;
         let stands_out = match on_islands {
-            0 => is_most || own - inside > BEYOND_HOPS,
+            0 => is_most || holds_loners || own - inside > BEYOND_HOPS,
             _ => is_most && 4 * on_islands <= size && own - inside > island_step,
         };
         let sorted = |hosts: &[usize]| hosts.iter().copied().sorted().collect_vec();
@@ -94,7 +101,8 @@ impl Levels {
         if stands_out {
             self.islands.extend(islands.iter().map(|(hosts, _)| sorted(hosts)));
         } else if 2 * (largest.len() + on_islands) >= tree.order.len() && own - within > margin {
-            let groups = parts.iter().map(|(hosts, _)| sorted(hosts)).sorted().collect();
+            let groups = parts.iter().filter(|(hosts, _)| !is_held(hosts));
+            let groups = groups.map(|(hosts, _)| sorted(hosts)).sorted().collect();
             self.top = Some(Level { groups, within, between: own });
         }
         let level = if stands_out { inside } else { own };
@@ -104,6 +112,11 @@ impl Levels {
         // A pair cannot be its own measure: it may have been lucky.
         for (a, b) in parts.iter().filter_map(|(hosts, _)| hosts.iter().copied().collect_tuple()) {
             (self.expected[(a, b)], self.expected[(b, a)]) = (level, level);
+        }
+        for loner in parts.iter().filter(|(hosts, _)| is_held(hosts)).map(|(hosts, _)| hosts[0]) {
+            for other in tree.hosts(top).iter().copied() {
+                (self.expected[(loner, other)], self.expected[(other, loner)]) = (inside, inside);
+            }
         }
         level
     }

@@ -9,7 +9,7 @@ pub mod levels;
 mod tests;
 mod trial;
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 
 use itertools::Itertools;
 
@@ -21,6 +21,11 @@ use crate::model::links::{Edge, Metric, Side, SuspectKind};
 
 /// A pass over doubtful pairs takes this many steps, or one for every four hosts.
 const STEPS_PER_PASS: usize = 64;
+/// Later passes are narrower, and so longer, up to this many steps.
+const MOST_STEPS_PER_PASS: usize = 8192;
+const NARROWING: usize = 4;
+/// So many doubts that all stay alone show that a narrower pass would clear few.
+const SAMPLE: usize = 16;
 const MOST_PAIR_TRIALS: usize = 256;
 /// With fewer hosts, the faults themselves would pass for the spread of healthy pairs.
 const HOSTS_FOR_A_SPREAD: usize = 16;
@@ -48,6 +53,8 @@ pub struct Question {
     pub limit: Option<f32>,
     /// The scan ran pairs at the same time, and retests may too.
     pub parallel: bool,
+    /// Convicted before. Their pairs have kept their best retests, which may look healthy.
+    pub earlier: Vec<Cause>,
 }
 
 #[derive(Clone, Debug)]
@@ -68,7 +75,7 @@ pub struct Answer {
     /// The cost of the usual pair beside the others and alone, if it gains by being alone.
     pub crowding: Option<[f32; 2]>,
     /// Slow pairs beyond the number that are tried.
-    pub untried: usize,
+    pub untried: Vec<Edge>,
     /// The deviation from one figure to the next.
     pub noise: f32,
 }
@@ -90,6 +97,7 @@ pub async fn investigate<P: Prober>(
     inquiry.choose_controls();
     inquiry.try_nodes().await?;
     inquiry.try_pairs().await?;
+    inquiry.try_earlier().await?;
     inquiry.try_level().await?;
     inquiry.try_crowding().await?;
     inquiry.try_limit().await?;
@@ -265,21 +273,37 @@ impl<P: Prober> Inquiry<'_, P> {
         let doubts = slow.iter().map(|edge| (*edge, bar(*edge))).collect();
         let mut still_slow = self.sift(doubts).await?;
         still_slow.sort_by(|a, b| self.excess[*b].total_cmp(&self.excess[*a]));
-        let mut untried = VecDeque::from(causes::among_pairs(still_slow));
+        // Of a host's four partners in a sparse map, only the two far ones may look slow.
+        let for_a_hub = if self.levels.is_dense { causes::PAIRS_FOR_A_HUB } else { 2 };
+        let mut untried = VecDeque::from(causes::among_pairs(still_slow, for_a_hub));
         for _ in 0..MOST_PAIR_TRIALS {
             let Some(cause) = untried.pop_front() else { break };
+            // The spread of a sparse map is mostly its levels, which must not excuse a node.
+            let is_sparse_node = cause.kind == SuspectKind::Node && !self.levels.is_dense;
+            let margin = if is_sparse_node { self.question.margin } else { margin };
             // A slow pair may have been taken for one of a kind with some unlucky ones.
             if !self.try_cause(cause.clone(), margin).await? && cause.kind != SuspectKind::Pair {
                 untried.extend(cause.pairs.into_iter().map(Cause::pair));
             }
         }
-        self.answer.untried = untried.iter().map(|cause| cause.pairs.len()).sum();
+        self.answer.untried = untried.iter().flat_map(|cause| &cause.pairs).copied().collect();
         self.set_aside_the_convicted();
         untried.iter().for_each(|cause| self.set_aside(cause));
         if self.question.parallel {
             slow.retain(|edge| self.excess[*edge] > (2.0 * margin).max(6.0 * noise));
             self.answer.congested = slow;
         }
+        Ok(())
+    }
+
+    async fn try_earlier(&mut self) -> Result<(), P::Error> {
+        for mut cause in std::mem::take(&mut self.question.earlier) {
+            cause.pairs.retain(|edge| !self.excess[*edge].is_nan());
+            if !cause.pairs.is_empty() {
+                self.try_cause(cause, self.question.margin).await?;
+            }
+        }
+        self.set_aside_the_convicted();
         Ok(())
     }
 
@@ -297,22 +321,41 @@ impl<P: Prober> Inquiry<'_, P> {
 
     /// Gives the pairs that stay over their bars. Each pass has fewer at a time, down to one.
     async fn sift(&mut self, mut doubts: Vec<Doubt>) -> Result<Vec<Edge>, P::Error> {
-        let ends = self.excess.ends;
-        while !doubts.is_empty() {
+        let (ends, mut last_width) = (self.excess.ends, usize::MAX);
+        while !doubts.is_empty() && last_width > 1 {
             let count = doubts.len();
-            let steps = if self.question.parallel { STEPS_PER_PASS.max(ends / 4) } else { count };
-            let width = count.div_ceil(steps);
-            for step in pack(std::mem::take(&mut doubts), ends, width) {
-                let edges = step.iter().map(|(edge, _)| *edge).collect_vec();
-                let costs = self.prober.measure(self.question.metric, &edges).await?;
-                let over = step.into_iter().zip(costs).filter(|((_, bar), cost)| cost > bar);
-                doubts.extend(over.map(|(doubt, _)| doubt));
-            }
-            if width == 1 || doubts.len() * 10 > count * 9 {
+            let hosts = doubts.iter().flat_map(|((from, to), _)| [from, to]).unique().count();
+            // Half as crowded as the scan at most. Steps that can fill also keep `pack` quick.
+            let width = count.div_ceil(STEPS_PER_PASS.max(ends / 4)).min(hosts / 4);
+            let width = match self.question.parallel {
+                true => width.min(last_width / NARROWING).max(count.div_ceil(MOST_STEPS_PER_PASS)),
+                false => 1,
+            };
+            if width >= last_width {
                 break;
+            }
+            (doubts, last_width) = (self.pass(doubts, width).await?, width);
+            if width > 1 && doubts.len() * 10 > count * 9 {
+                let sample = doubts.iter().copied().step_by(doubts.len().div_ceil(SAMPLE));
+                let sample = sample.collect_vec();
+                if sample.len() == self.pass(sample, 1).await?.len() {
+                    break;
+                }
             }
         }
         Ok(doubts.into_iter().map(|(edge, _)| edge).collect())
+    }
+
+    /// Gives the doubts that remain when `width` are measured at a time.
+    async fn pass(&mut self, doubts: Vec<Doubt>, width: usize) -> Result<Vec<Doubt>, P::Error> {
+        let mut remaining = Vec::new();
+        for step in pack(doubts, self.excess.ends, width) {
+            let edges = step.iter().map(|(edge, _)| *edge).collect_vec();
+            let costs = self.prober.measure(self.question.metric, &edges).await?;
+            let over = step.into_iter().zip(costs).filter(|((_, bar), cost)| cost > bar);
+            remaining.extend(over.map(|(doubt, _)| doubt));
+        }
+        Ok(remaining)
     }
 
     /// A level is reported only if it shows in pairs that run alone.
@@ -345,7 +388,10 @@ impl<P: Prober> Inquiry<'_, P> {
     /// The prober keeps the figures, by which the limit is judged in the end.
     async fn try_limit(&mut self) -> Result<(), P::Error> {
         let Some(limit) = self.question.limit else { return Ok(()) };
-        let over = self.excess.known().filter(|(edge, _)| self.question.costs[*edge] > limit);
+        let convicted = self.answer.convictions.iter().flat_map(|slow| &slow.cause.pairs);
+        let convicted: HashSet<&Edge> = convicted.collect();
+        let over = self.question.costs.known();
+        let over = over.filter(|(edge, cost)| *cost > limit && !convicted.contains(edge));
         let doubts = over.map(|(edge, _)| (edge, limit)).collect();
         self.sift(doubts).await.map(drop)
     }

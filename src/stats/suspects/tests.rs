@@ -1,5 +1,6 @@
 //! Seeded fabrics with planted faults.
 
+use std::cell::RefCell;
 use std::convert::Infallible;
 
 use futures_util::FutureExt;
@@ -51,6 +52,14 @@ fn scan(ends: usize, seed: u64) -> Scan {
 
 impl Scan {
     fn of_changing(self, cost: impl Fn(Edge, usize, usize) -> f32) -> Answer {
+        self.asking(|_| {}, cost)
+    }
+
+    fn asking(
+        self,
+        change: impl FnOnce(&mut Question),
+        cost: impl Fn(Edge, usize, usize) -> f32,
+    ) -> Answer {
         let Scan { ends, seed, metric, noise, is_quick } = self;
         let mut fabric = Fabric { cost, noise, random: fastrand::Rng::with_seed(seed), steps: 0 };
         let costs = Costs::new(ends, |(a, b)| {
@@ -60,7 +69,15 @@ impl Scan {
                 false => fabric.figure((a, b), ends / 2),
             }
         });
-        let question = Question { metric, costs, margin: MARGIN, limit: None, parallel: true };
+        let mut question = Question {
+            metric,
+            costs,
+            margin: MARGIN,
+            limit: None,
+            parallel: true,
+            earlier: Vec::new(),
+        };
+        change(&mut question);
         investigate(question, &[], &mut fabric).now_or_never().unwrap().unwrap()
     }
 
@@ -197,4 +214,81 @@ fn a_quick_scan_finds_a_node_and_forgives_a_level() {
             assert_eq!(named(&answer), [""; 0], "seed {seed}, leaves of {leaf}");
         }
     }
+}
+
+#[test]
+fn hosts_that_are_fast_with_nobody_are_no_level() {
+    for seed in 0..10 {
+        let scan = |ends| Scan { noise: 0.02, ..scan(ends, seed) };
+        let half = scan(8).of(|(a, b)| by(a % 2 == 1 || b % 2 == 1, 0.51));
+        assert_eq!(named(&half), [1, 3, 5, 7].map(|n| format!("node {n} both")), "seed {seed}");
+        assert!(half.level.is_none());
+        for (ends, leaf) in [(8, 4), (32, 8)] {
+            let tree = scan(ends).of(|(a, b)| by(a / leaf != b / leaf || a == 6 || b == 6, 0.69));
+            assert_eq!(named(&tree), ["node 6 both"], "{ends} hosts, seed {seed}");
+            assert_eq!(tree.level.unwrap().groups.len(), ends / leaf);
+        }
+    }
+}
+
+#[test]
+fn congestion_that_outlasts_the_first_pass_is_sifted_on() {
+    let collides = |(a, b): Edge| (a * 7 + b * 3) % 11 == 0;
+    let answer = Scan { noise: 0.02, ..scan(128, 1) }
+        .of_changing(|edge, beside, _| by(collides(edge) && beside > 2 || edge == (9, 20), 0.7));
+    assert_eq!(named(&answer), ["pair 9,20 sending"]);
+    assert!(answer.untried.is_empty() && answer.congested.len() > 1400);
+}
+
+#[test]
+fn a_limit_that_all_pairs_miss_alone_too_takes_one_pass() {
+    let steps = RefCell::new(0);
+    scan(128, 1).asking(
+        |question| question.limit = Some(9.0),
+        |_, _, step| {
+            steps.replace(step);
+            0.0
+        },
+    );
+    assert!((500..1000).contains(&steps.take()));
+}
+
+#[test]
+fn pairs_beyond_the_trials_are_listed_and_retested_for_the_limit() {
+    let (measured, is_slow) = (RefCell::new(Vec::new()), |(a, b): Edge| a / 2 == b / 2);
+    let mut times = [None, Some(10.5)]
+        .map(|limit| {
+            let answer = Scan { noise: 0.01, ..scan(300, 1) }.asking(
+                |question| question.limit = limit,
+                |edge, _, _| {
+                    measured.borrow_mut().extend(is_slow(edge).then_some(edge));
+                    by(is_slow(edge), 1.0)
+                },
+            );
+            assert_eq!(answer.untried.len(), 300 - MOST_PAIR_TRIALS);
+            let counts = measured.take().into_iter().counts();
+            answer.untried.iter().map(|edge| counts[edge]).collect_vec()
+        })
+        .into_iter();
+    let (without, with) = times.next_tuple().unwrap();
+    assert!(without.iter().zip(with).all(|(without, with)| with > *without));
+}
+
+#[test]
+fn an_earlier_suspect_is_retested_though_its_figure_is_healthy() {
+    let earlier =
+        |question: &mut Question| question.earlier = [(1, 2), (4, 5)].map(Cause::pair).into();
+    let answer = scan(8, 1).asking(earlier, |edge, _, step| by(edge == (1, 2) && step > 0, 1.0));
+    assert_eq!(named(&answer), ["pair 1,2 sending"]);
+}
+
+#[test]
+fn a_quick_scan_of_two_levels_does_not_blame_a_slow_nodes_far_partners() {
+    let found = (0..10).flat_map(|seed| {
+        let quick = Scan { is_quick: true, noise: 0.02, ..scan(48, seed) };
+        named(&quick.of(|(a, b)| by(a / 8 != b / 8, 0.35) + by(a == 11 || b == 11, FAULT)))
+    });
+    // A fault that is smaller than the step between the levels is not always seen.
+    let found = found.collect_vec();
+    assert!(found.len() >= 5 && found.iter().all(|it| it.starts_with("node 11 ")), "{found:?}");
 }
