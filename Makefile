@@ -1,8 +1,8 @@
 # `make run ARGS="pt2pt --headless"` runs something other than the quick profile.
 ARGS ?= quick
-SCRIPTS := .ci/run tests/fake_cuda/build $(wildcard scripts/*)
+SCRIPTS := .ci/run tests/fake_cuda/build examples/nightly.sh examples/acceptance.sbatch $(wildcard scripts/*)
 
-.PHONY: run build test test-gpu lint bench schemas
+.PHONY: run build dist test test-gpu lint bench schemas
 
 run: build
 	target/release/fabscope run $(ARGS)
@@ -11,6 +11,10 @@ build:
 	@scripts/install-packages run || echo "Going on with the backends that are here." >&2
 	@if command -v "$${MPICC:-mpicc}" >/dev/null && cargo build --release --locked --features mpi; then :; \
 	else echo "Building without MPI, which needs mpicc and libclang." >&2; cargo build --release --locked; fi
+
+# A tarball for hosts without Rust.
+dist: build
+	scripts/dist target/release
 
 test: export MPICC = mpicc.openmpi
 test:
@@ -26,7 +30,7 @@ test-gpu:
 lint:
 	cargo fmt --check
 	cargo clippy --locked --all-targets --features mpi -- -D warnings
-	cargo clippy --locked --all-targets -- -D warnings
+	cargo clippy --locked --all-targets --features fuzz -- -D warnings
 	shellcheck $(SCRIPTS)
 
 schemas:

@@ -3,9 +3,8 @@ fabric:
   rules:
     - if: $CI_PIPELINE_SOURCE == "schedule"
   resource_group: fabric  # two runs at once would slow each other
-  variables:
-    NIGHTLY_BASELINE: $HOME/fabscope-baseline.json  # outside the checkout, which each job cleans
   script:
+    - export NIGHTLY_BASELINE=~/fabscope-baseline.json  # outside the checkout, which each job cleans
     - examples/nightly.sh --hosts 'cn[01-02]'
   artifacts:
     when: always  # also when the gate fails

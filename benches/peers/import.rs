@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use crate::tally::median;
 
-const TABLES: &str = include_str!("../../tests/import/outputs/osu-7.4.txt");
+pub const TABLES: &str = include_str!("../../tests/import/outputs/osu-7.4.txt");
 const NOISE: &str =
     "cn0412:48211:48290 [3] NCCL INFO Channel 07/0 : 11[3] -> 19[3] [send] via NET/IB/3/GDRDMA\n";
 

@@ -127,7 +127,7 @@ pub fn scale(_: usize) {
     );
 
     let (mut fabric, start) = (Instantly(fastrand::Rng::with_seed(1), 0), Instant::now());
-    for metric in [Metric::Bandwidth, Metric::Latency] {
+    for metric in Metric::ALL {
         let figure = |edge| map.pairs.get(edge)?.figure(metric);
         let costs = Costs::new(HOSTS, |edge| figure(edge).map_or(f32::NAN, |it| metric.cost(it)));
         let question = Question {

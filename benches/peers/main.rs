@@ -5,6 +5,7 @@
 mod console;
 mod gate;
 mod gpu;
+mod growth;
 mod import;
 mod launch;
 mod libfabric;
@@ -30,13 +31,18 @@ const COMPARISONS: &[(&str, Comparison)] = &[
     ("rma", libfabric::one_sided),
     ("atomics", libfabric::atomic_matrix),
     ("ucx", ucx::figures),
+    ("unusual-mpi", mpi::unusual),
+    ("unusual-libfabric", libfabric::unusual),
+    ("unusual-ucx", ucx::unusual),
     ("gpu", gpu::figures),
     ("console", console::cost),
+    ("soak", console::soak),
     ("screen", screen::answers),
     ("watching", console::disturbance),
     ("gate", gate::error_rates),
     ("results", results::commands),
     ("import", import::time),
+    ("growth", growth::commands),
     ("scale", launch::scale),
     ("start", launch::start),
     ("links", links::faults),

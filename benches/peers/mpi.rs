@@ -8,7 +8,13 @@ use crate::tally::{compare, median, print_wall};
 
 /// The size and the given column of each row, and the wall time.
 pub fn osu(program: &str, column: usize) -> (Vec<(u64, f64)>, f64) {
-    let (table, seconds) = run_peer(&format!("mpirun -n 2 --bind-to core {program}"));
+    osu_on(2, program, column)
+}
+
+fn osu_on(ranks: usize, program: &str, column: usize) -> (Vec<(u64, f64)>, f64) {
+    let fits = ranks <= std::thread::available_parallelism().unwrap().get();
+    let placement = if fits { "--bind-to core" } else { "--oversubscribe --bind-to none" };
+    let (table, seconds) = run_peer(&format!("mpirun -n {ranks} {placement} {program}"));
     let row = |line: &str| {
         let cells: Vec<&str> = line.split_whitespace().collect();
         Some((cells.first()?.parse().ok()?, cells.get(column)?.parse().ok()?))
@@ -46,7 +52,7 @@ pub fn figures(launches: usize) {
 /// OSU's program and the column of its figure, and our flags and figure.
 type Match = (&'static str, usize, &'static str, fn(&Point) -> f64);
 
-fn compare_all(launches: usize, matches: &[Match]) -> bool {
+fn compare_all(launches: usize, ranks: usize, matches: &[Match]) -> bool {
     let programs: Vec<_> = matches.iter().filter_map(|(line, ..)| line.split(' ').next()).collect();
     if !all_on_path(&programs) {
         return false;
@@ -54,21 +60,24 @@ fn compare_all(launches: usize, matches: &[Match]) -> bool {
     for (line, column, flags, figure) in matches {
         let benchmark = flags.split(' ').next().unwrap();
         let ours = || {
-            fabscope(&format!("--backend mpi --benchmark {flags}"), View::Headless)
+            fabscope(&format!("--backend mpi --ranks {ranks} --benchmark {flags}"), View::Headless)
                 .figures(benchmark, *figure)
         };
         compare(
-            &format!("{benchmark} against {line}"),
+            &format!("{benchmark} on {ranks} ranks against {line}"),
             launches,
-            &|| osu(line, *column).0,
+            &|| osu_on(ranks, line, *column).0,
             &[("headless", &ours)],
         );
     }
     true
 }
 
+fn rank_mean_us(point: &Point) -> f64 {
+    point.figures.rank_mean_ns.unwrap() / 1e3
+}
+
 pub fn collectives(launches: usize) {
-    let rank_mean_us = |point: &Point| point.figures.rank_mean_ns.unwrap() / 1e3;
     let matches: [Match; 5] = [
         ("osu_mbw_mr", 2, "message-rate", |point| point.figures.messages_per_s.unwrap()),
         ("osu_allreduce -T mpi_float", 1, "allreduce", rank_mean_us),
@@ -76,7 +85,7 @@ pub fn collectives(launches: usize) {
         ("osu_bcast", 1, "bcast", rank_mean_us),
         ("osu_iallreduce -T mpi_float", 1, "iallreduce", rank_mean_us),
     ];
-    if !compare_all(launches, &matches) {
+    if !compare_all(launches, 2, &matches) {
         return;
     }
     let seven = "--backend mpi --benchmark pingpong,bandwidth,bibandwidth,message-rate,allreduce,alltoall,bcast";
@@ -103,7 +112,28 @@ pub fn one_sided(launches: usize) {
         ("osu_fop_latency -T mpi_int", 1, "fetch-atomic --set datatype=int32", mean_us),
         ("osu_cas_latency -T mpi_int", 1, "compare-atomic --set datatype=int32", mean_us),
     ];
-    compare_all(launches, &matches);
+    compare_all(launches, 2, &matches);
+}
+
+/// Sizes, windows and rank counts away from the defaults. OSU 7.4 has no row for 0 B.
+pub fn unusual(launches: usize) {
+    let huge = "osu_latency -m 268435456:268435456 -i 10 -x 2";
+    let matches: [Match; 10] = [
+        ("osu_latency -m 1001:2050048", 1, "pingpong --sizes 1001..2M", mean_us),
+        (huge, 1, "pingpong --sizes 256M", mean_us),
+        ("osu_bw -m 7:1835008", 1, "bandwidth --sizes 7..2M", megabytes_per_s),
+        ("osu_bw -m 7:1835008 -W 1", 1, "bandwidth --sizes 7..2M --window 1", megabytes_per_s),
+        ("osu_bw -m 7:28672 -W 1024", 1, "bandwidth --sizes 7..32K --window 1024", megabytes_per_s),
+        ("osu_bibw -m 7:1835008 -W 5", 1, "bibandwidth --sizes 7..2M --window 5", megabytes_per_s),
+        ("osu_allgather -m 13:851968", 1, "allgather --sizes 13..1M", rank_mean_us),
+        ("osu_reduce -T mpi_float -m 12:786432", 1, "reduce --sizes 12..1M", rank_mean_us),
+        ("osu_put_bw -m 13:851968", 1, "put-bandwidth --sizes 13..1M", megabytes_per_s),
+        ("osu_get_latency -m 13:851968", 1, "get-latency --sizes 13..1M", mean_us),
+    ];
+    compare_all(launches, 2, &matches);
+    let allreduce: Match =
+        ("osu_allreduce -T mpi_float -m 12:786432", 1, "allreduce --sizes 12..1M", rank_mean_us);
+    compare_all(launches, 3, &[allreduce]);
 }
 
 /// What each harness adds to an 8 B round trip, over a loop that reads no clock.

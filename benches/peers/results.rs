@@ -17,8 +17,12 @@ const USUAL: &str =
     "--benchmark pingpong,bandwidth,bibandwidth --backend mpi,libfabric,tcp --launches 3";
 const MANY_POINTS: usize = 10_000;
 
-/// The same points over and over, each time as another variant.
 pub fn enlarged(usual: &RunResult) -> RunResult {
+    repeated(usual, MANY_POINTS)
+}
+
+/// The same points over and over, each time as another variant.
+pub fn repeated(usual: &RunResult, points: usize) -> RunResult {
     let cases = usual.cases().len();
     let copies = (0..).flat_map(|copy| {
         usual.points.iter().map(move |point| {
@@ -27,7 +31,7 @@ pub fn enlarged(usual: &RunResult) -> RunResult {
             point
         })
     });
-    RunResult { points: copies.take(MANY_POINTS).collect(), ..usual.clone() }
+    RunResult { points: copies.take(points).collect(), ..usual.clone() }
 }
 
 fn milliseconds(folder: &Path, arguments: &str) -> f64 {

@@ -23,12 +23,17 @@ pub type Figures = Vec<(u64, f64)>;
 
 /// Runs the peer and each of our sides back to back, `launches` times, and prints per size the
 /// median ratio of neighbouring launches, and how much each side varies from launch to launch.
+///
+/// `PAIRING` keeps the comparisons whose title has that text.
 pub fn compare(
     title: &str,
     launches: usize,
     peer: &dyn Fn() -> Figures,
     sides: &[(&str, &dyn Fn() -> Figures)],
 ) {
+    if !title.contains(&std::env::var("PAIRING").unwrap_or_default()) {
+        return;
+    }
     let programs: Vec<_> = [peer].into_iter().chain(sides.iter().map(|side| side.1)).collect();
     let rounds = steady_rounds(launches, &programs);
     println!("\n{title}, {} launches each", rounds.len());

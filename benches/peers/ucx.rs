@@ -60,23 +60,32 @@ pub fn millions_per_s(point: &Point) -> f64 {
     point.figures.messages_per_s.unwrap() / 1e6
 }
 
-/// `PAIRING` keeps the comparisons whose title has that text.
 pub fn figures(launches: usize) {
+    compare_all(launches, &PAIRINGS, &SIZES);
+}
+
+/// Sizes and windows away from the defaults.
+pub fn unusual(launches: usize) {
+    let pairings = [
+        ("tag_lat", 1, "pingpong"),
+        ("tag_bw", 7, "bandwidth"),
+        ("ucp_put_bw", 1024, "put-bandwidth --set completion=local"),
+    ];
+    compare_all(launches, &pairings, &[13, 1001, 100_003, 3_000_001]);
+}
+
+fn compare_all(launches: usize, pairings: &[(&str, u32, &str)], sizes: &[u64]) {
     if !all_on_path(&["ucx_perftest"]) {
         return;
     }
-    let wanted = std::env::var("PAIRING").unwrap_or_default();
-    for ((transports, most), (test, window, case)) in itertools::iproduct!(TRANSPORTS, PAIRINGS) {
+    for ((transports, most), &(test, window, case)) in itertools::iproduct!(TRANSPORTS, pairings) {
         let (test, is_time) = (format!("-t {test} -O {window}"), window == 1);
         let unit = if is_time { "us" } else { "M messages/s" };
         let title = format!("{case} on {transports} against {test}, {unit}");
-        if !title.contains(&wanted) {
-            continue;
-        }
         let fits = |size: &u64| {
             size * u64::from(window) <= BYTES && (*size == 8 || !case.contains("atomic"))
         };
-        let sizes = SIZES.into_iter().filter(fits).collect_vec();
+        let sizes = sizes.iter().copied().filter(fits).collect_vec();
         let most = most * if is_time { 1 } else { 4 };
         let counts = sizes.iter().map(|size| (*size, most.min(BYTES / size))).collect_vec();
         let theirs = || {

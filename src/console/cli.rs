@@ -13,12 +13,15 @@ use crate::model::case::Backend;
 use crate::model::links::By;
 use crate::model::units::{parse_duration, parse_percent};
 
+const AFTER_HELP: &str = "\
+On a terminal, `fabscope` alone opens the console. Or start with `fabscope run quick`.
+
+Exit codes: 0 all is well, 1 a gate failed, 2 bad input, 3 wrong data, 4 could not run or finish.";
+
 /// Measures and verifies HPC interconnects.
 #[derive(Debug, Parser)]
 #[command(version, args_conflicts_with_subcommands = true, arg_required_else_help = true)]
-#[command(
-    after_help = "On a terminal, `fabscope` alone opens the console. Or start with `fabscope run quick`."
-)]
+#[command(after_help = AFTER_HELP)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,
@@ -107,6 +110,13 @@ pub enum Command {
         /// profile, result or comparison
         of: Document,
     },
+    /// Print a completion script for a shell
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
+    /// Write the man pages to a folder, such as ~/.local/share/man/man1
+    Man { folder: PathBuf },
     /// What `fabscope` alone stands for on a terminal
     #[command(hide = true)]
     Console {
@@ -181,7 +191,7 @@ pub struct CompareFlags {
     /// Set one variant of BASE against another of NEW
     #[arg(long, value_name = "BASE,NEW")]
     pub variants: Option<String>,
-    /// Leave out the points that only BASE has
+    /// Leave out the points that NEW has no equal of
     #[arg(long)]
     pub common: bool,
     #[command(flatten)]

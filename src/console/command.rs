@@ -1,4 +1,4 @@
-//! `fabscope run`: shows the run in the console or as a table, and gives the exit code.
+//! How a command ends: what it prints and its exit code, after a run in the console or as a table.
 
 use std::io::IsTerminal;
 use std::process::ExitCode;

@@ -16,6 +16,7 @@ mod run;
 mod saved;
 mod schema;
 mod serve;
+mod shell;
 mod step;
 pub mod store;
 mod tui;
@@ -47,7 +48,12 @@ pub fn main(cli: Cli) -> ExitCode {
         Some(Command::Compare(flags)) => saved::compare(&flags),
         Some(Command::Export(flags)) => export::main(&flags),
         Some(Command::Schema { of }) => command::print(&store::json(&schema::of(of))),
-        Some(_) => command::print(&report::list::text()),
+        Some(Command::Completions { shell }) => command::print(&shell::completions(shell)),
+        Some(Command::Man { folder }) => shell::write_man_pages(&folder).map(|()| Exit::Good),
+        Some(Command::List) => command::print(&report::list::text()),
+        Some(Command::Worker | Command::Probe { .. } | Command::ProbeGpus) => {
+            unreachable!("they are the worker's")
+        }
         None => {
             command::run(cli.profile.as_deref(), &cli::RunFlags { headless: true, ..cli.flags })
         }

@@ -20,6 +20,7 @@ use crate::model::catalogue::Pattern;
 use crate::model::comparison::DEFAULT_MARGIN;
 use crate::model::event::Event;
 use crate::model::inject::Injection;
+use crate::model::names::fold;
 use crate::model::result::{PointStatus, RunResult};
 
 pub struct Request {
@@ -54,7 +55,7 @@ pub fn profile(name: Option<&str>, flags: &RunFlags) -> Result<Profile> {
     let overrides = flags.overrides.list();
     let mut profile = match name {
         Some(name) => Profile::load(name)?,
-        None if overrides.iter().any(|flag| flag.assignment.starts_with("benchmark=")) => {
+        None if overrides.iter().any(|flag| fold(&flag.assignment).starts_with("benchmark=")) => {
             Profile::parse("command line", "")?
         }
         None => Profile::built_in("quick")?,
@@ -120,7 +121,11 @@ pub fn options(flags: &RunFlags, ranks: u32) -> Result<run::Options> {
         // Short enough to type, and exact in any JSON reader.
         seed: flags.seed.map_or_else(|| getrandom::u32().map(u64::from), Ok)?,
         injection: flags.inject.as_ref().map(|typed| injection(typed, ranks)).transpose()?,
-        baseline: flags.baseline.as_deref().map(|path| baseline(path, flags)).transpose()?,
+        baseline: flags
+            .baseline
+            .as_deref()
+            .map(|path| baseline(path, flags).map(Arc::new))
+            .transpose()?,
         soak: flags.duration,
     })
 }
@@ -137,9 +142,8 @@ fn baseline(path: &Path, flags: &RunFlags) -> Result<Baseline> {
     let result = store::open(path)?;
     let has_figures = result.points.iter().any(|point| point.status == PointStatus::Ok);
     ensure!(has_figures, "--baseline {} has no finished point", path.display());
-    let output = flags.output.as_ref().and_then(|output| output.canonicalize().ok());
     ensure!(
-        output.is_none() || output != path.canonicalize().ok(),
+        !flags.output.as_ref().is_some_and(|output| store::is_same_file(output, path)),
         "--output names the baseline, which a failed run would destroy"
     );
     let margin = flags.margin.unwrap_or(DEFAULT_MARGIN);

@@ -28,9 +28,8 @@ pub fn show(path: &Path, json: bool, hints: &Hints, console: Option<bool>) -> Re
 }
 
 pub fn import(flags: &ImportFlags) -> Result<Exit> {
-    let output = flags.output.as_ref().and_then(|output| output.canonicalize().ok());
     ensure!(
-        output.is_none() || output != flags.file.canonicalize().ok(),
+        !flags.output.as_ref().is_some_and(|output| store::is_same_file(output, &flags.file)),
         "--output names the file to import, which would be lost"
     );
     let result = store::open_with(&flags.file, &flags.hints)?;

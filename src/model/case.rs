@@ -11,7 +11,9 @@ use strum::VariantArray;
 use super::catalogue::{Access, AtomicKind, Benchmark, Form, Pattern, Peers, Shape};
 use super::collective::{Collective, Root};
 use super::element::{Datatype, Op};
-use super::fabric_options::{CollectivesBy, Completion, EndpointType, FabricOptions, Needs};
+use super::fabric_options::{
+    CollectivesBy, Completion, CqFormat, EndpointType, FabricOptions, Needs,
+};
 use super::gpu::{GpuOptions, read_sides, write_sides};
 use super::layout::Layout;
 use super::names::{choose, named_enum, saved_as_text};
@@ -65,6 +67,31 @@ named_enum! {
 
 named_enum! {
     pub enum RmaSync: "sync mode" { Flush, FlushLocal, Lock, LockAll, Fence, Pscw }
+}
+
+impl RmaWindow {
+    /// As OSU's heading names it.
+    pub fn mpi_call(self) -> &'static str {
+        match self {
+            RmaWindow::Create => "MPI_Win_create",
+            RmaWindow::Allocate => "MPI_Win_allocate",
+            RmaWindow::Dynamic => "MPI_Win_create_dynamic",
+        }
+    }
+}
+
+impl RmaSync {
+    /// As OSU's heading names it.
+    pub fn mpi_call(self) -> &'static str {
+        match self {
+            RmaSync::Flush => "MPI_Win_flush",
+            RmaSync::FlushLocal => "MPI_Win_flush_local",
+            RmaSync::Lock => "MPI_Win_lock/unlock",
+            RmaSync::LockAll => "MPI_Win_lock_all/unlock_all",
+            RmaSync::Fence => "MPI_Win_fence",
+            RmaSync::Pscw => "MPI_Win_post/start/complete/wait",
+        }
+    }
 }
 
 named_enum! {
@@ -143,6 +170,8 @@ pub struct Case {
     pub time_limit_ns: u64,
     pub fixed_iterations: Option<u64>,
     pub warmup: Option<u64>,
+    /// Each round visits the sizes in another order.
+    pub shuffle: Option<bool>,
 }
 
 mod ranks_or_null {
@@ -193,6 +222,7 @@ impl Case {
             time_limit_ns: DEFAULT_TIME.as_nanos() as u64,
             fixed_iterations: None,
             warmup: None,
+            shuffle: None,
         }
     }
 
@@ -311,9 +341,9 @@ impl Case {
 
     /// At 0 B a two-sided message still has its length, but nothing else has anything to check.
     pub fn is_checked_at(&self, size: u64) -> bool {
-        let has_evidence = size > 0
-            || !self.benchmark.has_sizes()
-            || matches!(self.benchmark.pattern, Pattern::TwoSided(..));
+        let tells_length = matches!(self.benchmark.pattern, Pattern::TwoSided(..))
+            && self.fabric.cq_format != Some(CqFormat::Context);
+        let has_evidence = size > 0 || !self.benchmark.has_sizes() || tells_length;
         self.is_checked() && has_evidence
     }
 
@@ -339,6 +369,21 @@ impl Case {
             Some(provider) => format!("{}/{provider}", self.backend),
             None => self.backend.to_string(),
         }
+    }
+
+    /// As it is saved: every key, and null for those that it does not take.
+    pub fn keys(&self) -> serde_json::Map<String, serde_json::Value> {
+        let Ok(serde_json::Value::Object(keys)) = serde_json::to_value(self) else {
+            unreachable!("a case is a table")
+        };
+        keys
+    }
+
+    /// What the variants of a case share. Each may choose its own endpoint.
+    pub fn without_variant(&self) -> Case {
+        let mut case = Case { variant: None, ..self.clone() };
+        case.fabric.endpoint = None;
+        case
     }
 
     /// The op and datatype, then the keys that differ from their defaults, as `window 16`.
@@ -370,6 +415,7 @@ impl Case {
             fabric.wait => "wait {}", fabric.completion => "completion {}",
             fabric.collectives => "collectives {}", fabric.peer_errors => "peer_errors {}",
             gpu.touch => "touch {}", gpu.prefetch => "prefetch {}", gpu.compute => "compute {}",
+            shuffle => "shuffle {}",
         );
         details.extend(
             self.rotate.filter(|pool| *pool > 0).map(|pool| format!("rotate {}", size_text(pool))),

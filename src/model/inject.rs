@@ -60,11 +60,13 @@ impl FromStr for Injection {
         };
         for part in parts {
             let (key, value) = part.split_once('=').ok_or(format!("`{part}` is not KEY=VALUE"))?;
-            let number = || value.parse::<u32>().map_err(|_| format!("`{value}` is not a count"));
+            let number =
+                || value.trim().parse::<u32>().map_err(|_| format!("`{value}` is not a count"));
             match choose("fault key", key, &["rank", "peer", "at", "every", "offset", "time"])? {
                 "rank" => injection.rank = number()?,
                 "peer" => injection.peer = Some(number()?),
                 "at" => injection.at = number()?.into(),
+                "every" if number()? == 0 => return Err("`every` is at least 1".into()),
                 "every" => injection.every = Some(number()?.into()),
                 "offset" => injection.offset = parse_size(value)?,
                 _ => injection.time = parse_duration(value)?,

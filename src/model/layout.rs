@@ -60,7 +60,8 @@ impl FromStr for Layout {
     type Err = String;
 
     fn from_str(typed: &str) -> Result<Self, String> {
-        let parts: Vec<&str> = typed.split(':').collect();
+        let tight = typed.split('+').map(str::trim).join("+");
+        let parts: Vec<&str> = tight.split(':').collect();
         let number = |text: &str| text.trim().parse::<u32>().ok().filter(|n| *n <= LONGEST_TILE);
         let block = |text: &str| {
             let (start, len) = text.split_once('+')?;

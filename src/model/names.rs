@@ -1,4 +1,4 @@
-//! Matching what a user typed against a list of names.
+//! Names: matching what a user typed against a list of them, and showing them.
 
 use std::fmt::Display;
 
@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 /// Lists longer than this are left to `fabscope list`.
 const LONGEST_LIST: usize = 24;
+const NAMED: usize = 8;
 
 /// Finds `typed` among `choices`, whatever its letter case and with `_` the same as `-`.
 pub fn choose<T: Display + Copy>(what: &str, typed: &str, choices: &[T]) -> Result<T, String> {
@@ -36,8 +37,26 @@ pub fn unknown<T: Display>(what: &str, typed: &str, choices: &[T]) -> String {
     }
 }
 
-fn fold(name: &str) -> String {
+pub fn fold(name: &str) -> String {
     name.trim().to_lowercase().replace('_', "-")
+}
+
+/// The first few with commas between, and how many more there are.
+pub fn some_of(names: impl IntoIterator<Item = impl Display>) -> String {
+    first_of(names, NAMED, ", ")
+}
+
+pub fn first_of(
+    items: impl IntoIterator<Item = impl Display>,
+    most: usize,
+    between: &str,
+) -> String {
+    let mut items = items.into_iter();
+    let shown = items.by_ref().take(most).join(between);
+    match items.count() {
+        0 => shown,
+        more => format!("{shown}{}and {more} more", between.trim_start_matches(',')),
+    }
 }
 
 /// Declares an enum whose variants are typed, shown and saved in lower case with hyphens.

@@ -16,6 +16,11 @@ use super::result::{FailureKind, Figures};
 use super::setup::{ClockInfo, Fabric, RankInfo};
 use super::{Member, Rank};
 
+/// The longest line from a rank.
+pub const UP_FRAME_BYTES: usize = 16 << 20;
+/// The longest line to a rank or through a relay. One holds the address of every member.
+pub const DOWN_FRAME_BYTES: usize = 1 << 30;
+
 /// Where the console listens, with commas between. Empty if it cannot be reached from outside.
 pub const ADDRESS_VARIABLE: &str = "FABSCOPE_CONSOLE";
 /// The launch's secret. It travels in the environment, which other users cannot read.
@@ -225,6 +230,6 @@ pub struct Probe {
     pub library: String,
     /// libfabric's usable providers, or UCX's transports.
     pub providers: Vec<String>,
-    /// The folder of the `mpicc` that built the worker, where its `mpirun` should be too.
+    /// Where the `mpirun` of the worker's MPI should be.
     pub mpi_bin: Option<String>,
 }

@@ -8,7 +8,7 @@ pub const KIB: u64 = 1 << 10;
 pub const MIB: u64 = 1 << 20;
 pub const GIB: u64 = 1 << 30;
 pub const MAX_SIZE: u64 = 1 << 40;
-pub const MAX_SIZES_PER_CASE: u64 = 100_000;
+const MAX_SIZES_PER_CASE: u64 = 100_000;
 
 const UNITS: [(&str, u64); 5] =
     [("TiB", 1 << 40), ("GiB", GIB), ("MiB", MIB), ("KiB", KIB), ("B", 1)];
@@ -66,7 +66,7 @@ pub fn parse_sizes(typed: &str) -> Result<Vec<u64>, String> {
 }
 
 pub fn doubling(first: u64, last: u64) -> Vec<u64> {
-    std::iter::successors(Some(first), |size| Some((size * 2).max(1)))
+    std::iter::successors(Some(first), |size| Some(size.checked_mul(2)?.max(1)))
         .take_while(|size| *size <= last)
         .collect()
 }
@@ -134,6 +134,24 @@ pub fn three_digits(value: f64) -> String {
     let decade = (value.abs() * 1.0005).log10().floor();
     let decimals = if value == 0.0 { 0.0 } else { (2.0 - decade).clamp(0.0, 6.0) };
     format!("{value:.*}", decimals as usize)
+}
+
+pub fn micros(nanoseconds: f64) -> String {
+    three_digits(nanoseconds / 1e3)
+}
+
+pub fn megabytes(bytes_per_s: f64) -> String {
+    three_digits(bytes_per_s / 1e6)
+}
+
+/// `1 point`, `90,000 points`, `2 launches`
+pub fn counted(count: u64, noun: &str) -> String {
+    let ending = match count {
+        1 => "",
+        _ if noun.ends_with("ch") => "es",
+        _ => "s",
+    };
+    format!("{} {noun}{ending}", indicatif::HumanCount(count))
 }
 
 #[cfg(test)]

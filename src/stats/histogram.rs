@@ -1,14 +1,21 @@
 //! Every sample of a point, in picoseconds, to three digits.
 
-use anyhow::{Context, Result};
+use std::io::Read;
+
+use anyhow::{Context, Result, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use flate2::read::ZlibDecoder;
 use hdrhistogram::Histogram;
 use hdrhistogram::serialization::{Deserializer, Serializer, V2DeflateSerializer};
 
 const PS_PER_NS: f64 = 1000.0;
 /// Far below any clock's tick. Each halving would add a thousand counters.
 const FINEST_PS: u64 = 64;
+/// A cookie and a length, before the deflated bytes.
+const OUTER_HEADER: usize = 8;
+/// Of a histogram, inflated. One with every bucket in use has half as many.
+const MOST_BYTES: u64 = 1 << 20;
 /// A percentile needs this many samples above it.
 const SAMPLES_BEYOND: f64 = 3.0;
 
@@ -63,7 +70,16 @@ impl TimeHistogram {
 
     pub fn decode(text: &str) -> Result<TimeHistogram> {
         let bytes = BASE64_STANDARD.decode(text).context("the histogram is not base64")?;
-        let counts = Deserializer::new().deserialize(&mut bytes.as_slice());
+        // The library would allocate whatever length the header states, so it gets a checked copy.
+        let (deflated, mut plain) = (bytes.get(OUTER_HEADER..).unwrap_or_default(), Vec::new());
+        ZlibDecoder::new(deflated)
+            .take(MOST_BYTES)
+            .read_to_end(&mut plain)
+            .context("the histogram is damaged")?;
+        let stated =
+            plain.get(4..).and_then(<[u8]>::first_chunk).map(|len| u32::from_be_bytes(*len));
+        ensure!(stated.is_some_and(|len| len as usize <= plain.len()), "the histogram is damaged");
+        let counts = Deserializer::new().deserialize(&mut plain.as_slice());
         Ok(TimeHistogram(counts.context("the histogram is damaged")?))
     }
 }

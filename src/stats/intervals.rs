@@ -5,6 +5,8 @@ use itertools::Itertools;
 
 /// Below this many launches a side, nothing is known of their noise.
 const FEWEST_FOR_A_RATIO: usize = 3;
+/// Each is set against each of the other side, so their number is bounded.
+const MOST_FOR_A_RATIO: usize = 128;
 /// The exact distribution of ranks is counted up to this many pairs.
 const MOST_EXACT_PAIRS: usize = 400;
 
@@ -55,6 +57,7 @@ pub fn student(values: &[f64]) -> Option<[f64; 2]> {
 /// An interval on `new / base`: Hodges and Lehmann's, from the ratios of all pairs. With too few
 /// values for that it is Student's, and never inside the range of those ratios.
 pub fn ratio_interval(base: &[f64], new: &[f64]) -> Option<[f64; 2]> {
+    let [base, new] = &[base, new].map(thinned);
     let (n, m) = (base.len(), new.len());
     if n.min(m) < 2 {
         return None;
@@ -71,6 +74,12 @@ pub fn ratio_interval(base: &[f64], new: &[f64]) -> Option<[f64; 2]> {
     let variance = (base_squares + new_squares) / (n + m - 2) as f64;
     let reach = student_975(n + m - 2) * (variance * (n + m) as f64 / (n * m) as f64).sqrt();
     hull(ratios.into_iter().chain([-reach, reach].map(|end| (new - base + end).exp())))
+}
+
+/// Evenly spaced ones of many values. Their interval is wider than that of all.
+fn thinned(values: &[f64]) -> Vec<f64> {
+    let step = values.len().div_ceil(MOST_FOR_A_RATIO).max(1);
+    sorted(values.to_vec()).into_iter().skip(step / 2).step_by(step).collect()
 }
 
 /// The lowest and the highest.

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use memmap2::{MmapMut, MmapOptions};
+use memmap2::{MmapOptions, MmapRaw};
 
 use super::memory::cuda::Block;
 use crate::model::units::memory_text;
@@ -46,7 +46,8 @@ impl Span {
 
 /// Page-aligned like OSU's buffers, and touched at once so that no timed loop takes a page fault.
 pub struct Arena {
-    host: MmapMut,
+    /// Raw, so that taking an address makes no reference to bytes that the fabric is writing.
+    host: MmapRaw,
     on_gpu: Option<Arc<Block>>,
 }
 
@@ -54,7 +55,7 @@ impl Arena {
     pub fn new(bytes: usize) -> Result<Arena> {
         let map = MmapOptions::new().len(bytes).populate().map_anon();
         let host = map.with_context(|| format!("cannot allocate {}", memory_text(bytes as u64)))?;
-        Ok(Arena { host, on_gpu: None })
+        Ok(Arena { host: host.into(), on_gpu: None })
     }
 
     /// An arena with `len` bytes in the block, or without one on the host, and their span.
@@ -83,8 +84,10 @@ impl Arena {
         self.host.len()
     }
 
+    #[allow(unsafe_code)]
     pub fn bytes(&mut self) -> &mut [u8] {
-        &mut self.host
+        // SAFETY: the map is private and zeroed, and links ask for it only while nothing is posted.
+        unsafe { std::slice::from_raw_parts_mut(self.host.as_mut_ptr(), self.host.len()) }
     }
 
     pub fn attach(&mut self, block: Option<Arc<Block>>) {

@@ -1,6 +1,6 @@
 //! The rank's end of the control link, and the guard that ends the rank when the link is lost.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -11,7 +11,7 @@ use nix::time::ClockId;
 use serde::Serialize;
 
 use super::{crash, dial, host, leftovers};
-use crate::model::protocol::{Down, Hello, Job, Pulse, Setup, Up};
+use crate::model::protocol::{DOWN_FRAME_BYTES, Down, Hello, Job, Pulse, Setup, Up};
 use crate::model::result::FailureKind;
 
 /// A rank that spins, even among many on one core, runs for more than one part in this many.
@@ -88,7 +88,7 @@ impl Control {
     fn next(&self, listener: &mut Listener) -> Down {
         loop {
             let mut line = String::new();
-            let read = listener.reader.read_line(&mut line);
+            let read = (&mut listener.reader).take(DOWN_FRAME_BYTES as u64).read_line(&mut line);
             match read.ok().and_then(|_| serde_json::from_str(&line).ok()) {
                 Some(Down::Ping) => {
                     self.send(&Up::Pulse(Pulse { asleep: listener.has_slept(), ..self.pulse() }))

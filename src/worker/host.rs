@@ -16,11 +16,14 @@ use crate::net::{host_name, nics};
 const THIS_THREAD: Pid = Pid::from_raw(0);
 
 /// What launchers add for their own use. It differs in each launch.
-const LAUNCHER_PREFIXES: [&str; 6] = [
+const LAUNCHER_PREFIXES: [&str; 9] = [
     "OMPI_MCA_orte_",
     "OMPI_MCA_ess",
     "OMPI_MCA_pmix",
     "OMPI_MCA_initial_wdir",
+    "OMPI_MCA_num_procs",
+    "OMPI_MCA_num_restarts",
+    "OMPI_MCA_cpu_type",
     "OMPI_MCA_shmem_RUNTIME",
     "MPIR_CVAR_CH3_INTERFACE_HOSTNAME",
 ];

@@ -146,13 +146,16 @@ mod mpi {
     #[test]
     fn everything_passes_on_mpich_but_its_known_faults() {
         let flags = "--ranks 2,3 --sizes 120 --validate all --iterations 2 --set warmup=0";
-        let done = run(&format!("{} {} {flags}", suite(), mpich())).exits(3);
+        let done = run(&format!("{} {} {flags}", suite(), mpich()));
+        if done.library().starts_with("MPICH 5") {
+            return assert_eq!(done.exits(0).failed(benchmark_and_ranks), set_of(""));
+        }
         let known =
             "neighbor-alltoallv/2 neighbor-alltoallw/2 ineighbor-alltoallv/2 ineighbor-alltoallw/2
             neighbor-alltoallv-persistent/2 neighbor-alltoallw-persistent/2
             gather-persistent/2 gather-persistent/3 scatter-persistent/2 scatter-persistent/3
             allgather-persistent/2";
-        assert_eq!(done.failed(benchmark_and_ranks), set_of(known));
+        assert_eq!(done.exits(3).failed(benchmark_and_ranks), set_of(known));
     }
 
     #[test]

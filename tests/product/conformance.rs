@@ -1,4 +1,4 @@
-//! The faults of Debian 12's MPIs, which docs/conformance.md lists.
+//! The faults of the MPIs, which docs/conformance.md lists.
 
 use fabscope::model::result::Point;
 
@@ -21,18 +21,27 @@ fn finding(point: &Point) -> String {
 #[test]
 fn open_mpis_faults_are_found_and_nothing_else() {
     let done = run("fabscope run conformance --backend mpi").exits(3);
-    let known = "cswap/int64:SIGSEGV cswap/uint64:SIGSEGV
-        long-double:wrong-encoding long-double-complex:wrong-encoding
-        long:wrong-packed-size unsigned-long:wrong-packed-size";
-    assert_eq!(done.failed(finding), set_of(known));
+    let lasting =
+        "long-double:wrong-encoding long:wrong-packed-size unsigned-long:wrong-packed-size";
+    if done.library().starts_with("Open MPI v5") {
+        return assert_eq!(done.failed(finding), set_of(lasting));
+    }
+    let mended = "cswap/int64:SIGSEGV cswap/uint64:SIGSEGV long-double-complex:wrong-encoding";
+    assert_eq!(done.failed(finding), set_of(&format!("{lasting} {mended}")));
     done.prints("# int32                passed   skipped")
         .prints("# int64                FAILED   skipped");
 }
 
 #[test]
 fn mpichs_faults_are_found_and_nothing_else() {
-    let done = run(&format!("fabscope run conformance {}", mpich())).exits(3);
+    let done = run(&format!("fabscope run conformance {}", mpich()));
+    if done.library().starts_with("MPICH 5") {
+        return assert_eq!(done.exits(4).failed(finding), set_of("int-double:SIGILL"));
+    }
     let signed = itertools::iproduct!(["min", "max"], [8, 16, 32, 64])
         .map(|(op, bits)| format!("{op}/uint{bits}:wrong-target "));
-    assert_eq!(done.failed(finding), set_of(&(signed.collect::<String>() + "int-double:SIGILL")));
+    assert_eq!(
+        done.exits(3).failed(finding),
+        set_of(&(signed.collect::<String>() + "int-double:SIGILL"))
+    );
 }

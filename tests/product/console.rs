@@ -3,7 +3,7 @@
 use fabscope::model::result::{FailureKind, PointStatus, RunStatus};
 use nix::sys::signal::Signal;
 
-use crate::support::{FABSCOPE, Scene, eventually, files_in, send};
+use crate::support::{Scene, eventually, files_in, program, send};
 
 pub struct Terminal<'a>(&'a Scene);
 
@@ -11,7 +11,8 @@ impl Terminal<'_> {
     /// An 80x24 terminal that shows the exit code and whether line editing is back.
     pub fn open<'a>(scene: &'a Scene, arguments: &str) -> Terminal<'a> {
         let line = format!(
-            "'{FABSCOPE}' {arguments}; echo exit=$? $(stty -a | grep -o '.icanon'); sleep 600"
+            "'{}' {arguments}; echo exit=$? $(stty -a | grep -o '.icanon'); sleep 600",
+            program()
         );
         Terminal::of(scene, &["sh", "-c", &line])
     }
@@ -240,7 +241,7 @@ fn ctrl_z_gives_the_terminal_back_until_fg() {
     let scene = Scene::new();
     let terminal = Terminal::of(&scene, &["sh", "-i"]);
     terminal
-        .press(&[&format!("'{FABSCOPE}'"), "Enter"])
+        .press(&[&format!("'{}'", program()), "Enter"])
         .shows("Overrides")
         .press(&["C-z"])
         .shows("Stopped");
@@ -253,7 +254,8 @@ fn ctrl_z_gives_the_terminal_back_until_fg() {
 fn a_stop_from_outside_leaves_the_console_working_after_fg() {
     let scene = Scene::new();
     let terminal = Terminal::of(&scene, &["bash", "--norc", "-i"]);
-    let program = terminal.press(&[&format!("'{FABSCOPE}'"), "Enter"]).shows("Overrides").program();
+    let program =
+        terminal.press(&[&format!("'{}'", program()), "Enter"]).shows("Overrides").program();
     send(program, Signal::SIGTSTP);
     terminal.shows("Stopped");
     assert_eq!(terminal.tmux(&["display-message", "-p", "#{alternate_on}"]).trim(), "0");

@@ -85,3 +85,16 @@ fn a_slow_first_second_in_each_launch_passes_and_a_fallback_to_tcp_fails() {
     let done = scene.run(&format!("{run} {over_tcp} --baseline base.json")).exits(1);
     done.says("differs: transport (mpi): shm -> tcp");
 }
+
+#[test]
+fn with_enough_launches_a_suspects_neighbours_are_measured_beside_it() {
+    let (scene, run) = (Scene::new(), RUN.replace("8,64 --launches 2", "1..16 --launches 4"));
+    let mut result = scene.run(&run).exits(0).saved.unwrap();
+    for (point, factor) in result.points.iter_mut().zip([0.01, 100.0, 100.0, 100.0, 100.0]) {
+        point.by_launch.iter_mut().for_each(|figure| figure.typical_ns *= factor);
+    }
+    scene.write("base.json", serde_json::to_string(&result).unwrap());
+    let done = scene.run(&format!("{run} --baseline base.json")).exits(1);
+    assert_eq!(confirmations(&done), [4, 4, 4, 0, 0]);
+    assert_eq!(verdicts(&done).iter().filter(|verdict| verdict.fails()).count(), 1);
+}

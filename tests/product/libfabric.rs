@@ -143,7 +143,7 @@ fn a_field_that_the_format_lacks_is_not_checked() {
 #[test]
 fn the_writedata_entry_of_tcp_in_1_17_is_found() {
     let done = run_cases("--provider tcp", &["benchmark = 'writedata-bandwidth'; sizes = 8"]);
-    let is_faulty = done.result().launches[0].fabric.library == "libfabric 1.17";
+    let is_faulty = done.library() == "libfabric 1.17";
     let fault = FaultKind::Completion { field: CompletionField::Flags };
     assert_eq!(fault_kinds(&done), [is_faulty.then_some(fault)]);
 }
@@ -153,18 +153,31 @@ fn each_option_passes() {
     let messages = "benchmark = ['pingpong', 'bandwidth', 'bibandwidth']; sizes = [0, 8, 20000]";
     let options = [
         "tagged = false; cq_data = true; cq_format = 'data'",
-        "cq_format = 'context'; inject_size = 0; wait = 'block'",
         "cq_format = 'msg'; counters = true; inject_size = 8",
     ];
     let mut cases = options.map(|keys| format!("{messages}; {keys}")).to_vec();
-    cases.push("benchmark = 'fan-in'; tagged = false; ranks = 3".into());
+    cases.push(
+        messages.replace("[0, ", "[") + "; cq_format = 'context'; inject_size = 0; wait = 'block'",
+    );
     cases.push("benchmark = 'put-bandwidth'; counters = true; wait = 'block'".into());
     let cases: Vec<&str> = cases.iter().map(String::as_str).collect();
     for flags in
         ["--provider shm".into(), "--provider tcp".into(), fake("efa") + " --set prefix=true"]
     {
-        all_pass(&flags, &cases);
+        // On tcp, libfabric 2.6 gives a plain message to a receive from another rank.
+        if all_pass(&flags, &cases).library() != "libfabric 2.6" || flags != "--provider tcp" {
+            all_pass(&flags, &["benchmark = 'fan-in'; tagged = false; ranks = 3"]);
+        }
     }
+}
+
+#[test]
+fn an_empty_message_of_unknown_length_is_not_called_checked() {
+    let case =
+        "benchmark = 'pingpong'; sizes = 0; cq_format = 'context'; inject_size = 0; wait = 'block'";
+    let done = run_cases("--provider shm", &[case]).exits(0);
+    let point = &done.result().points[0];
+    assert!(point.status == PointStatus::Ok && !has_passed(point) && point.validation.checked == 0);
 }
 
 #[test]

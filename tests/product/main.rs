@@ -14,13 +14,17 @@ mod console;
 mod crashes;
 #[cfg(feature = "mpi")]
 mod datatypes;
+mod endurance;
 mod export;
 mod gating;
 mod gpu;
+mod installing;
 mod launching;
 mod layers;
 mod libfabric;
+mod limits;
 mod links;
+mod manual;
 mod many_ranks;
 mod measuring;
 #[cfg(feature = "mpi")]

@@ -53,9 +53,9 @@ fn a_delay_on_every_50th_send_moves_p99_and_leaves_p50(backend: &str) {
 }
 
 fn a_size_times_window_beyond_memory_gets_a_reason(backend: &str) {
-    let flags = "--benchmark bandwidth --sizes 8,1G --window 1000 --validate all --iterations 2";
+    let flags = "--benchmark bandwidth --sizes 8,1G --window 250 --validate all --iterations 2";
     let scene = Scene::new();
-    let done = scene.run(&format!("fabscope run {flags} {backend}")).exits(4).says("need 1.95 TiB");
+    let done = scene.run(&format!("fabscope run {flags} {backend}")).exits(4).says("need 500 GiB");
     let statuses: Vec<_> = done.result().points.iter().map(|point| point.status).collect();
     assert_eq!(statuses, [PointStatus::Ok, PointStatus::Failed]);
 }
@@ -191,7 +191,11 @@ mod mpi {
             let line = format!(
                 "fabscope run --benchmark pingpong {backend} --set launch.program={program}"
             );
-            let done = run(&line).exits(4).says("wrong world size");
+            let done = run(&line).exits(4);
+            // MPICH 5 gives up by itself.
+            let is_newer = done.stderr.contains("MPICH 5");
+            let done =
+                done.says(if is_newer { "unsupported PMI version" } else { "wrong world size" });
             assert!(done.result().points.iter().all(|point| point.status == PointStatus::NotRun));
         }
     }

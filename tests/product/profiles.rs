@@ -1,7 +1,7 @@
 use fabscope::console::profile::BUILT_IN;
 use fabscope::model::result::RunResult;
 
-use crate::support::{Scene, run};
+use crate::support::{Scene, program, run};
 
 const CLEAN: &str = r#"description = "Nightly"
 
@@ -98,6 +98,7 @@ fn a_bad_profile_gives_its_line_and_the_nearest_name_and_launches_nothing() {
             "stall_time",
             "p.toml:4: unknown launch key `stall_time`. Did you mean `stall_timeout`?",
         ),
+        ("env =", "Stall-Timeout = 1 #", "p.toml:5: `Stall-Timeout` is set twice"),
         ("[defaults]", "[default]", "p.toml:7: unknown key `default`. Did you mean `defaults`?"),
         ("\"all\"", "\"al\"", "p.toml:15: unknown validation mode `al`. Did you mean `all`?"),
         ("\"all\"", "all", "p.toml:15: "),
@@ -147,13 +148,13 @@ fn bad_flags_and_files_are_named() {
     let scene = Scene::new();
     scene
         .write("empty.toml", "")
-        .write("utf16.toml", b"\xff\xfea\0")
+        .write("latin1.toml", b"description = '5 \xb5s'")
         .write("big.toml", " ".repeat(2 << 20));
     let mistakes = [
         ("quik", "Did you mean `quick`?"),
         ("absent.toml", "cannot read the profile absent.toml"),
         ("empty.toml", "has no [[case]]"),
-        ("utf16.toml", "save it as UTF-8"),
+        ("latin1.toml", "save it as UTF-8"),
         ("big.toml", "over the limit of 1 MiB"),
         ("--backend mpii", "--backend mpii: unknown backend `mpii`. Did you mean `mpi`?"),
         ("--sizes 4,096", "a comma separates list items"),
@@ -187,4 +188,27 @@ fn every_built_in_profile_is_listed_and_plans() {
         assert!(list.contains(&format!("\n  {name} ")));
         run(&format!("fabscope run {name} --dry-run")).exits(0).prints("points in about");
     }
+}
+
+#[test]
+fn utf_16_and_other_spellings_of_flags_give_the_same_plan() {
+    let flags = "--set launch.launches=2 --set require.min_bandwidth=10GB/s \
+        --set require.max_time=2us --inject flip,rank=1 --case bandwidth";
+    let untidy = "--set Launch.Launches=2 --set 'Require.Min-Bandwidth=80 GBIT / S' \
+        --set 'require.max_time=2 µs' --inject 'Flip, rank = 1' --case Bandwidth";
+    let utf_16 =
+        format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    let (clean, untidy) = (plan(CLEAN, flags), plan(utf_16, untidy));
+    assert_eq!((untidy.points, untidy.profile), (clean.points, clean.profile));
+
+    let alone = run("fabscope run --set Benchmark=barrier --dry-run --json").exits(0).stdout;
+    assert_eq!(serde_json::from_str::<RunResult>(&alone).unwrap().points.len(), 1);
+}
+
+#[test]
+fn a_host_file_that_is_a_pipe_serves_every_variant() {
+    let line = "fabscope run --benchmark barrier --backend tcp --hosts /dev/stdin --sweep A=1,2";
+    let script =
+        format!("printf 'a\\nb\\nc\\n' | {} --dry-run", line.replacen("fabscope", &program(), 1));
+    Scene::new().write("s.sh", script).run("sh s.sh").exits(0).prints("3 ranks, variant A=2");
 }

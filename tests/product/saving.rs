@@ -1,6 +1,6 @@
 use fabscope::model::result::RunResult;
 
-use crate::support::{FABSCOPE, Scene};
+use crate::support::{Scene, program};
 
 const SHORT: &str = "run --benchmark pingpong --backend tcp --sizes 8";
 
@@ -33,7 +33,8 @@ fn a_full_disk_is_an_error_and_the_table_is_still_printed() {
     let scene = Scene::new();
     let script = format!(
         "mkdir disk && mount -t tmpfs -o size=4k tmpfs disk && echo >disk/filler && \
-         exec '{FABSCOPE}' {SHORT} --output disk/r.json"
+         exec '{}' {SHORT} --output disk/r.json",
+        program()
     );
     let done = scene.write("full.sh", script).run("unshare --mount --map-root-user sh full.sh");
     done.exits(4).says("disk/r.json: No space left").prints("pass");
@@ -42,7 +43,8 @@ fn a_full_disk_is_an_error_and_the_table_is_still_printed() {
 #[test]
 fn a_full_stdout_is_an_error_and_the_result_is_still_saved() {
     let scene = Scene::new();
-    let done = scene.write("s.sh", format!("exec '{FABSCOPE}' {SHORT} >/dev/full")).run("sh s.sh");
+    let done =
+        scene.write("s.sh", format!("exec '{}' {SHORT} >/dev/full", program())).run("sh s.sh");
     assert_eq!(done.exits(4).says("cannot write to stdout").result().points.len(), 1);
 }
 

@@ -4,7 +4,7 @@ use std::process::{Child, Stdio};
 
 use fabscope::net::handshake::Credentials;
 
-use crate::support::{FABSCOPE, Scene};
+use crate::support::{Scene, program};
 
 const ONE_POINT: &str = "--benchmark pingpong --sizes 8";
 
@@ -17,7 +17,7 @@ pub struct Server {
 impl Server {
     pub fn start(scene: &Scene, line: &str) -> Server {
         let words =
-            shell_words::split(&line.replace("fabscope serve", &format!("'{FABSCOPE}' serve")))
+            shell_words::split(&line.replace("fabscope serve", &format!("'{}' serve", program())))
                 .unwrap();
         let mut command = scene.command(&words[0]);
         // Without the scene's mark, it may outlive each client.

@@ -144,3 +144,19 @@ fn strangers_on_the_control_port_are_dropped_and_the_run_goes_on() {
     running.signal(Signal::SIGTERM);
     assert!(running.finish().exits(143).result().failures.is_empty());
 }
+
+#[cfg(feature = "mpi")]
+#[test]
+fn a_killed_mpirun_leaves_no_shared_memory_and_another_jobs_is_kept() {
+    let scene = Scene::new();
+    let (running, so_far) = start_endless(&scene, "--backend mpi");
+    let others = format!("/dev/shm/vader_segment.of-{}", std::process::id());
+    let in_use = std::fs::File::create(&others).unwrap();
+    let stat = std::fs::read_to_string(format!("/proc/{}/stat", so_far.launches[0].ranks[0].pid));
+    let mpirun = stat.unwrap().split(' ').nth(3).unwrap().parse().unwrap();
+    send(mpirun, Signal::SIGKILL);
+    eventually("the run ends", || scene.processes().is_empty().then_some(()));
+    std::fs::remove_file(others).expect("it is still there");
+    drop(in_use);
+    running.finish().exits(4);
+}

@@ -14,10 +14,14 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tempfile::TempDir;
 
-pub const FABSCOPE: &str = env!("CARGO_BIN_EXE_fabscope");
 pub const UCX_SHM: &str = "--backend ucx";
 pub const UCX_TCP: &str = "--backend ucx --set launch.env.UCX_TLS=tcp";
 const DEADLINE: Duration = Duration::from_secs(120);
+
+/// The GPU suite and the one on other libraries have a copy elsewhere.
+pub fn program() -> String {
+    std::env::var("FABSCOPE_PROGRAM").unwrap_or(env!("CARGO_BIN_EXE_fabscope").into())
+}
 
 /// Makes a module with one test per backend for each function, which takes the backend's flags.
 macro_rules! on_each_backend {
@@ -47,6 +51,9 @@ macro_rules! on_each_backend {
 #[cfg(feature = "mpi")]
 pub fn mpich() -> String {
     static WORKER: std::sync::LazyLock<PathBuf> = std::sync::LazyLock::new(|| {
+        if let Some(built) = std::env::var_os("FABSCOPE_TEST_MPICH") {
+            return built.into();
+        }
         let _turn = take_turn();
         let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("mpich");
         let mut cargo = Command::new(env!("CARGO"));
@@ -137,8 +144,7 @@ impl Scene {
     pub fn start(&self, line: &str) -> Running<'_> {
         let _ = fs::remove_dir_all(self.path("fabscope"));
         let words = shell_words::split(line).unwrap();
-        // The GPU suite is carried to other machines.
-        let program = std::env::var("FABSCOPE_PROGRAM").unwrap_or(FABSCOPE.into());
+        let program = program();
         let mut words = words.iter().map(|word| if word == "fabscope" { &program } else { word });
         let mut command = self.command(words.next().unwrap());
         command.args(words).stdout(File::create(self.path("stdout")).unwrap());
@@ -162,7 +168,7 @@ impl Scene {
     }
 
     /// The processes that descend from a command of this scene.
-    fn processes(&self) -> Vec<Pid> {
+    pub fn processes(&self) -> Vec<Pid> {
         let mark = format!("XDG_DATA_HOME={}\0", self.folder.path().display());
         let marked = files_in("/proc").into_iter().filter(|process| {
             fs::read(process.join("environ"))
@@ -262,6 +268,11 @@ pub const OPEN_MPI_OVER_TCP: &str = "--backend mpi --set launch.env.OMPI_MCA_pml
 pub const CHECK_ALL: &str = "--validate all --iterations 4 --set warmup=0";
 
 impl Finished {
+    /// As the first launch reports it.
+    pub fn library(&self) -> &str {
+        &self.result().launches[0].fabric.library
+    }
+
     /// Of the run's only point.
     #[track_caller]
     pub fn fault(&self) -> &Fault {

@@ -63,7 +63,7 @@ fn exactly_the_atomics_that_ucx_has_run_and_only_debians_broken_ones_fail() {
         compare-atomic/cswap";
     for backend in [UCX_SHM, UCX_TCP] {
         let done = run(&format!("fabscope run {backend} {matrix} --window 3 {CHECK_ALL}"));
-        let is_debians = done.result().launches[0].fabric.library == "UCX 1.13.1";
+        let is_debians = done.library() == "UCX 1.13.1";
         let fails = is_debians && backend == UCX_SHM && cfg!(target_arch = "x86_64");
         assert_eq!(done.failed(name), set_of(if fails { broken } else { "" }));
         let ran = done.result().points.iter().filter(|point| point.status != PointStatus::Skipped);

@@ -17,7 +17,7 @@ use crate::world::World;
 
 fn main() -> ExitCode {
     if std::env::args().nth(1).as_deref() == Some("probe") {
-        let mpi_bin = Some(env!("FABSCOPE_MPI_BIN").into());
+        let mpi_bin = world::programs_folder().or(Some(env!("FABSCOPE_MPI_BIN").into()));
         return print_probe(Ok(Probe { library: world::library(), mpi_bin, ..Probe::default() }));
     }
     rank::main(|rank| {

@@ -55,9 +55,8 @@ impl MpiWindow {
         // Whole pages: MPICH 4.0 misplaces the windows that follow one of an odd length.
         let (len, page) = ((bytes as u64).max(1).next_multiple_of(PAGE) as MPI_Aint, PAGE as usize);
         let bytes = if on_gpu.is_some() { 0 } else { bytes };
-        let mut arena = (kind != RmaWindow::Allocate)
-            .then(|| Arena::holding(on_gpu, len as usize))
-            .transpose()?;
+        let arena = (kind != RmaWindow::Allocate).then(|| Arena::holding(on_gpu, len as usize));
+        let mut arena = ManuallyDrop::new(arena.transpose()?);
         let mut base = arena.as_mut().map_or(std::ptr::null_mut(), |(own, all)| own.address(*all));
         // SAFETY: all members make these calls together, and the memory outlives the window.
         unsafe {
@@ -112,7 +111,7 @@ impl MpiWindow {
                 window,
                 starts,
                 exposed: std::ptr::slice_from_raw_parts_mut(base.add(padding), bytes),
-                arena: ManuallyDrop::new(arena),
+                arena,
                 is_dynamic: kind == RmaWindow::Dynamic,
             })
         }

@@ -48,6 +48,8 @@ const int *fabscope_unweighted(void) { return MPI_UNWEIGHTED; }
 MPI_Info fabscope_no_info(void) { return MPI_INFO_NULL; }
 
 int fabscope_return_errors(MPI_Comm comm) {
+    /* Since MPI 4, a call that has no communicator raises its errors on this one. */
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
     return MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
 }
 

@@ -3,6 +3,7 @@
 
 use std::ffi::c_int;
 use std::mem::ManuallyDrop;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use fabscope::model::Rank;
@@ -28,6 +29,30 @@ pub fn library() -> String {
     let text = mpi::environment::library_version().unwrap_or_default();
     let name = text.split([',', '\n', '\0']).next().unwrap_or_default();
     name.split_whitespace().filter(|word| *word != "Version:").collect::<Vec<_>>().join(" ")
+}
+
+fn mapped_files() -> Vec<PathBuf> {
+    let maps = std::fs::read_to_string("/proc/self/maps").unwrap_or_default();
+    maps.lines().filter_map(|line| Some(line[line.find('/')?..].into())).collect()
+}
+
+/// MPICH 5 keeps its shared memory's name until `MPI_Finalize`, and so leaves it after any other end.
+fn unlink_mpichs_memory() -> Result<()> {
+    // SAFETY: MPI is initialised, and every rank calls this. After it, all have mapped the memory.
+    unsafe { call!(MPI_Barrier(sys::world())) }?;
+    let is_it = |file: &PathBuf| file.to_string_lossy().starts_with("/dev/shm/mpich_shm_");
+    // Another rank may be first.
+    mapped_files().into_iter().filter(is_it).for_each(|file| _ = std::fs::remove_file(file));
+    Ok(())
+}
+
+/// The `bin` beside the folder of the library that was loaded, if it has a launcher. A module can
+/// put another MPI of the same ABI in place of the one that built this program.
+pub fn programs_folder() -> Option<String> {
+    let mut files = mapped_files().into_iter();
+    let library = files.find(|file| file.file_prefix().is_some_and(|name| name == "libmpi"))?;
+    let folder = library.parent()?.parent()?.join("bin");
+    folder.join("mpiexec").exists().then(|| folder.to_string_lossy().into_owned())
 }
 
 /// Why the library does not take GPU memory. It knows only after `MPI_Init`.
@@ -86,6 +111,9 @@ impl World {
             }
             inboxes
         };
+        if library.starts_with("MPICH") {
+            unlink_mpichs_memory()?;
+        }
         let gpu = setup.gpu.as_ref().filter(|gpu| !gpu.assume_cuda_aware);
         Ok(World { universe, level, inboxes, not_cuda_aware: gpu.and_then(|_| not_cuda_aware()) })
     }

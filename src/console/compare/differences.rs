@@ -7,8 +7,9 @@ use serde_json::Value;
 
 use super::pairing::{Pair, Partner, keys_of};
 use crate::model::comparison::Difference;
+use crate::model::names::first_of;
 use crate::model::result::{Point, RunResult};
-use crate::model::setup::{IMPORTED, Launch, RankInfo};
+use crate::model::setup::{Launch, RankInfo};
 
 /// Of a long list, such as the hosts of a large run.
 const ITEMS_SHOWN: usize = 6;
@@ -26,18 +27,16 @@ pub fn between(base: &RunResult, new: &RunResult, pairs: &[Pair]) -> Vec<Differe
     let measured =
         points.filter(|both| both.iter().all(|point| !point.by_launch.is_empty())).collect_vec();
     let of = |both: &[&Point; 2]| both.map(|point| point.case.path()).iter().dedup().join(" to ");
+    let imported = base.is_imported() || new.is_imported();
     let by_launch = measured.iter().unique_by(|both| both.map(|point| point.by_launch[0].launch));
-    let setups = by_launch.flat_map(|both| {
-        let imported = super::is_imported(base, both[0]) || super::is_imported(new, both[1]);
-        unequal(setup(base, both[0]), setup(new, both[1]), &of(both), imported)
-    });
+    let setups = by_launch
+        .flat_map(|both| unequal(setup(base, both[0]), setup(new, both[1]), &of(both), imported));
     let by_case = measured.iter().unique_by(|both| both.map(|point| point.case_index));
     let keys = by_case.filter(|[before, after]| before.case != after.case).flat_map(|both| {
         let [before, after] = both.map(|point| {
             keys_of(&point.case).into_iter().map(|(name, value)| (name, vec![value])).collect()
         });
         let unlike = both[0].case.backend != both[1].case.backend;
-        let imported = super::is_imported(base, both[0]) || super::is_imported(new, both[1]);
         let method = |difference: &Difference| {
             ["precision", "time_limit_ns"].contains(&difference.what.as_str())
         };
@@ -82,7 +81,7 @@ fn shown(own: &[String], other: &[String]) -> Option<String> {
         return (!own.is_empty()).then(|| own.join(", "));
     }
     let first = own.iter().sorted_by_key(|item| other.binary_search(item).is_ok());
-    Some(format!("{} and {} more", first.take(ITEMS_SHOWN).join(", "), own.len() - ITEMS_SHOWN))
+    Some(first_of(first, ITEMS_SHOWN, ", "))
 }
 
 fn setup(result: &RunResult, point: &Point) -> Facts {
@@ -103,7 +102,7 @@ fn facts_of<'a>(result: &RunResult, launches: impl Iterator<Item = &'a Launch>) 
 
 pub fn launch_facts(result: &RunResult, launch: &Launch) -> Vec<(String, String)> {
     let Launch { fabric, ranks, .. } = launch;
-    let is_own = launch.launcher != IMPORTED;
+    let is_own = !launch.is_imported();
     let single = [
         ("library", Some(fabric.library.clone()).filter(|library| !library.is_empty())),
         ("transport", is_own.then(|| fabric.transport.clone())),

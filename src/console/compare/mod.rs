@@ -12,7 +12,6 @@ use self::pairing::{Pair, Partner};
 use crate::model::case::{Backend, Case};
 use crate::model::comparison::{Change, Comparison, DEFAULT_MARGIN, PointChange, Verdict};
 use crate::model::result::{LaunchFigure, Point, PointStatus, RunResult};
-use crate::model::setup::Launch;
 use crate::stats::change::{gross_factor, judge};
 
 /// Tails move far more from launch to launch than typical times do.
@@ -30,7 +29,7 @@ pub struct Options {
     /// These two narrow the base to their first and the new side to their second.
     pub backends: Option<[Backend; 2]>,
     pub variants: Option<[String; 2]>,
-    /// Leave out the points that only the base has.
+    /// Leave out the points that the new side has no equal of.
     pub common: bool,
 }
 
@@ -120,7 +119,8 @@ fn point_change(base: &RunResult, new: &RunResult, pair: &Pair, margin: f64) -> 
         Partner::None => return unjudged(Verdict::Missing, None, "the new side lacks it".into()),
     };
     let after = &new.points[place];
-    let [old_times, new_times] = launch_times([(base, before), (new, after)]);
+    let [old_times, new_times] = launch_times([(base, before), (new, after)])
+        .map(|launches| launches.into_iter().map(|(_, time)| time).collect());
     let Some(time) = judge(old_times, new_times, margin, gross_factor(before.size)) else {
         return match (why_unmeasured(after), why_unmeasured(before)) {
             (Some(why), _) => {
@@ -139,8 +139,7 @@ fn point_change(base: &RunResult, new: &RunResult, pair: &Pair, margin: f64) -> 
     let [old_tails, new_tails] =
         [before, after].map(|point| each_launch(point, |figure| figure.p99_ns));
     // Another tool's percentiles are of the mean over ranks, and not of the slowest.
-    let are_alike = after.figures.rank_mean_ns.is_none()
-        || is_imported(base, before) == is_imported(new, after);
+    let are_alike = after.figures.rank_mean_ns.is_none() || base.is_imported() == new.is_imported();
     PointChange {
         case: Case { window: before.case.window.or(after.case.window), ..before.case.clone() },
         size: before.size,
@@ -159,9 +158,9 @@ fn point_change(base: &RunResult, new: &RunResult, pair: &Pair, margin: f64) -> 
 }
 
 /// The figure of each launch that a verdict on these two points rests on.
-fn launch_times(sides: [(&RunResult, &Point); 2]) -> [Vec<f64>; 2] {
+fn launch_times<'a>(sides: [(&RunResult, &'a Point); 2]) -> [Vec<(&'a LaunchFigure, f64)>; 2] {
     // Other tools give a collective's mean over ranks, where `typical` is its slowest rank.
-    let by_rank_mean = sides.iter().any(|(result, point)| is_imported(result, point))
+    let by_rank_mean = sides.iter().any(|(result, _)| result.is_imported())
         && sides.iter().all(|(_, point)| point.figures.rank_mean_ns.is_some());
     // A side that lacks its window has the time of one message.
     let window = sides.iter().find_map(|(_, point)| point.case.window).map_or(1.0, f64::from);
@@ -171,18 +170,21 @@ fn launch_times(sides: [(&RunResult, &Point); 2]) -> [Vec<f64>; 2] {
             true => figure.rank_mean_ns.or(point.figures.rank_mean_ns),
             false => Some(figure.typical_ns),
         };
-        each_launch(point, |figure| Some(time(figure)? * messages))
+        with_launches(point, |figure| Some(time(figure)? * messages)).collect()
     })
 }
 
 fn each_launch(point: &Point, figure: impl Fn(&LaunchFigure) -> Option<f64>) -> Vec<f64> {
-    let launches = point.by_launch.iter().filter(|_| point.status == PointStatus::Ok);
-    // Other tools round the shortest times to 0.
-    launches.filter_map(figure).filter(|time| *time > 0.0).collect()
+    with_launches(point, figure).map(|(_, time)| time).collect()
 }
 
-fn is_imported(result: &RunResult, point: &Point) -> bool {
-    result.launch_of(std::slice::from_ref(point)).is_some_and(Launch::is_imported)
+fn with_launches(
+    point: &Point,
+    figure: impl Fn(&LaunchFigure) -> Option<f64>,
+) -> impl Iterator<Item = (&LaunchFigure, f64)> {
+    let launches = point.by_launch.iter().filter(|_| point.status == PointStatus::Ok);
+    // Other tools round the shortest times to 0.
+    launches.filter_map(move |it| Some((it, figure(it).filter(|time| *time > 0.0)?)))
 }
 
 fn why_unmeasured(point: &Point) -> Option<String> {

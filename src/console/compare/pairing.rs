@@ -6,15 +6,15 @@ use std::rc::Rc;
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::{Options, is_imported};
+use super::Options;
 use crate::model::case::{Case, Validate};
 use crate::model::result::{PointStatus, RunResult};
 
 /// These say how long a point is measured, and not what is.
-const METHOD_KEYS: [&str; 5] =
-    ["precision", "time_limit_ns", "fixed_iterations", "warmup", "validate"];
+const METHOD_KEYS: [&str; 6] =
+    ["precision", "time_limit_ns", "fixed_iterations", "warmup", "validate", "shuffle"];
 /// These choose how the same work is done, which is what users change in order to compare.
-const PATH_KEYS: [&str; 12] = [
+const PATH_KEYS: [&str; 13] = [
     "backend",
     "provider",
     "variant",
@@ -27,6 +27,7 @@ const PATH_KEYS: [&str; 12] = [
     "counters",
     "wait",
     "collectives",
+    "peer_errors",
 ];
 /// Each backend has its own default for these.
 const BACKENDS_OWN_KEYS: [&str; 2] = ["barrier", "buffers"];
@@ -49,11 +50,8 @@ pub enum Partner {
 
 /// Every key of a case that has a value, as text. All but the method and path keys define the work.
 pub fn keys_of(case: &Case) -> Vec<(String, String)> {
-    let Ok(Value::Object(keys)) = serde_json::to_value(case) else {
-        unreachable!("a case is a table")
-    };
     let text = |value: Value| value.as_str().map_or_else(|| value.to_string(), String::from);
-    let keys = keys.into_iter().filter(|(_, value)| !value.is_null());
+    let keys = case.keys().into_iter().filter(|(_, value)| !value.is_null());
     // Its buffers differ, and so do its caches.
     let checks = ("checking of every message".into(), (case.validate == Validate::All).to_string());
     keys.map(|(name, value)| (name, text(value))).chain([checks]).collect()
@@ -131,8 +129,11 @@ struct Entry {
 fn entries((result, places): (&RunResult, Vec<usize>), by_variant: bool) -> Vec<Entry> {
     let by_case = places.chunk_by(|a, b| result.points[*a].case == result.points[*b].case);
     let of_case = by_case.flat_map(|places| {
-        let imported = places.iter().any(|place| is_imported(result, &result.points[*place]));
-        let identity = Rc::new(Identity::new(&result.points[places[0]].case, imported, by_variant));
+        let identity = Rc::new(Identity::new(
+            &result.points[places[0]].case,
+            result.is_imported(),
+            by_variant,
+        ));
         places.iter().map(move |&place| {
             let point = &result.points[place];
             let skipped = point.status == PointStatus::Skipped;
@@ -146,10 +147,7 @@ fn entries((result, places): (&RunResult, Vec<usize>), by_variant: bool) -> Vec<
 /// those that only the new side has.
 pub fn pair(sides: [(&RunResult, Vec<usize>); 2], options: &Options) -> (Vec<Pair>, Vec<usize>) {
     let has_variants = |result: &RunResult| {
-        result
-            .points
-            .iter()
-            .any(|point| point.case.variant.is_some() && !is_imported(result, point))
+        !result.is_imported() && result.points.iter().any(|point| point.case.variant.is_some())
     };
     let by_variant =
         options.variants.is_none() && sides.iter().all(|(result, _)| has_variants(result));
@@ -170,6 +168,24 @@ pub fn pair(sides: [(&RunResult, Vec<usize>); 2], options: &Options) -> (Vec<Pai
             *partner = alike.and_then(VecDeque::pop_front);
             partner.iter().for_each(|nth| is_taken[*nth] = true);
         }
+    }
+
+    // A grid of ops and datatypes has more leftovers of one size than the search below looks at.
+    let cell = |entry: &Entry| {
+        (
+            ["benchmark", "op", "datatype"].map(|key| entry.identity.get(key).map(String::from)),
+            entry.size,
+        )
+    };
+    let free = (0..new.len()).filter(|nth| !is_taken[*nth] && !new[*nth].skipped);
+    let mut free = free.into_group_map_by(|nth| cell(&new[*nth]));
+    for (entry, partner) in base.iter().zip(&mut partners).filter(|(_, partner)| partner.is_none())
+    {
+        let Some(alike) = free.get_mut(&cell(entry)) else { continue };
+        let fits =
+            |nth: &usize| entry.identity.conflicts(&new[*nth].identity, across_backends).is_empty();
+        *partner = alike.iter().take(CANDIDATES).position(fits).map(|at| alike.remove(at));
+        partner.iter().for_each(|nth| is_taken[*nth] = true);
     }
 
     let benchmark = |entry: &Entry| entry.identity.get("benchmark").map(String::from);

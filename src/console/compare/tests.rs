@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+use std::ops::Range;
 use std::time::UNIX_EPOCH;
 
 use fastrand::Rng;
@@ -5,6 +7,7 @@ use fastrand::Rng;
 use super::gate::Baseline;
 use super::*;
 use crate::model::case::{Case, Validate};
+use crate::model::element::Op;
 use crate::model::result::{Failure, FailureKind, Figures};
 use crate::model::setup::{Fabric, Launch, RankInfo};
 
@@ -160,7 +163,7 @@ fn the_gate_fails_an_unconfirmed_suspect_and_is_lenient_on_one_lucky_launch() {
     assert_eq!(verdicts(&baseline.verdicts(&slower).unwrap()), [Verdict::Missing]);
     baseline.result.points[0].by_launch.truncate(1);
     assert_eq!(verdicts(&baseline.verdicts(&slower).unwrap()), [Verdict::Unsure]);
-    assert_eq!(baseline.suspects(&result(&[(&case, 8, 1.25)])), [0]);
+    assert_eq!(baseline.suspects(&result(&[(&case, 8, 1.25)])), [[0]]);
 }
 
 #[test]
@@ -235,40 +238,57 @@ fn each_range_of_sizes_gets_its_best_variant() {
 }
 
 /// Noise as a shared virtual machine has it: spells in which all is 2.4 times slower, single slow
-/// launches, a drift of the floor, and a skewed scatter for each point.
+/// launches, rare fast ones, a drift of the floor, and a skewed scatter for each point.
 struct Machine {
     random: Rng,
     in_a_spell: bool,
     phase: f64,
+    slowdown: f64,
 }
 
 impl Machine {
     fn new(seed: u64) -> Machine {
         let mut random = Rng::with_seed(seed);
-        Machine { in_a_spell: random.f64() < 0.15, phase: random.f64() * 7.0, random }
+        Machine {
+            in_a_spell: random.f64() < 0.15,
+            phase: random.f64() * 7.0,
+            slowdown: 1.0,
+            random,
+        }
     }
 
     fn launch(
         &mut self,
         result: &mut RunResult,
         points: &[usize],
-        slowed: Option<usize>,
+        slowed: &Range<usize>,
         confirming: bool,
     ) {
         self.in_a_spell ^= self.random.f64() < if self.in_a_spell { 0.2 } else { 0.035 };
         self.phase += 0.1;
         let spell = if self.in_a_spell { 2.4 } else { 1.0 };
-        let slow_launch = if self.random.f64() < 0.2 { 1.2 } else { 1.0 };
-        let common = 100.0 * spell * slow_launch * (1.0 + 0.015 * self.phase.sin());
+        let luck = match self.random.f64() {
+            ..0.2 => 1.2,
+            0.9.. => 0.8,
+            _ => 1.0,
+        };
+        let launch_number = result.launches.len();
+        result.launches.push(launch());
+        let common = 100.0 * spell * luck * (1.0 + 0.015 * self.phase.sin());
         for &point in points {
             let scatter = 1.0 - 0.025 * (1.0 - self.random.f64()).ln();
-            let time = common * scatter * if slowed == Some(point) { 1.15 } else { 1.0 };
-            let figure = LaunchFigure { typical_ns: time, confirming, ..LaunchFigure::default() };
+            let time = common * scatter * if slowed.contains(&point) { self.slowdown } else { 1.0 };
+            let figure = LaunchFigure {
+                launch: launch_number,
+                typical_ns: time,
+                confirming,
+                ..LaunchFigure::default()
+            };
             result.points[point].by_launch.push(figure);
         }
     }
 
-    fn run(&mut self, size_count: usize, slowed: Option<usize>) -> RunResult {
+    fn run(&mut self, size_count: usize, slowed: &Range<usize>) -> RunResult {
         let case = case("pingpong");
         let mut run =
             result(&Vec::from_iter((0..size_count as u64).map(|size| (&case, size, 1.0))));
@@ -282,13 +302,18 @@ impl Machine {
 }
 
 /// The sizes that the gate fails, with a baseline from another day.
-fn gate(seed: u64, size_count: usize, slowed: Option<usize>) -> Vec<u64> {
-    let result = Machine::new(seed + 1_000_000).run(size_count, None);
+fn gate(seed: u64, size_count: usize, slowed: &Range<usize>, slowdown: f64) -> Vec<u64> {
+    let result = Machine::new(seed + 1_000_000).run(size_count, &(0..0));
     let baseline = Baseline { name: String::new(), result, margin: DEFAULT_MARGIN };
-    let mut machine = Machine::new(seed);
+    let mut machine = Machine { slowdown, ..Machine::new(seed) };
     let mut run = machine.run(size_count, slowed);
     while let suspects @ [_, ..] = &baseline.suspects(&run)[..] {
-        machine.launch(&mut run, suspects, slowed, true);
+        machine.launch(
+            &mut run,
+            &Vec::from_iter(BTreeSet::from_iter(suspects.concat())),
+            slowed,
+            true,
+        );
     }
     let points = baseline.verdicts(&run).unwrap().points.into_iter();
     points.filter(|point| point.time.verdict.fails()).map(|point| point.size).collect()
@@ -296,14 +321,46 @@ fn gate(seed: u64, size_count: usize, slowed: Option<usize>) -> Vec<u64> {
 
 #[test]
 fn with_nothing_changed_the_gate_fails_at_most_one_run_in_20_even_on_hundreds_of_points() {
-    let alarms = (0..200).filter(|seed| !gate(*seed, 300, None).is_empty()).count();
+    let alarms = (0..200).filter(|seed| !gate(*seed, 300, &(0..0), 1.0).is_empty()).count();
     assert!(alarms <= 10, "{alarms} in 200");
 }
 
 #[test]
 fn the_gate_catches_15_percent_at_one_size_19_times_in_20() {
-    let caught = (0..200).filter(|seed| gate(*seed, 21, Some(7)).contains(&7)).count();
+    let caught = (0..200).filter(|seed| gate(*seed, 21, &(7..8), 1.15).contains(&7)).count();
     assert!(caught >= 190, "{caught} in 200");
+}
+
+#[test]
+fn sizes_that_got_faster_bring_no_suspicion_on_their_neighbours() {
+    let alarms = (0..100).filter(|seed| !gate(*seed, 7, &(4..7), 0.7).is_empty()).count();
+    assert!(alarms <= 5, "{alarms} in 100");
+}
+
+#[test]
+fn a_loss_at_every_size_does_not_pass_for_one_of_the_machines_slow_states() {
+    for slowdown in [1.5, 2.4] {
+        let caught =
+            (0..100).filter(|seed| !gate(*seed, 21, &(0..21), slowdown).is_empty()).count();
+        assert!(caught >= 90, "{caught} in 100 at {slowdown}");
+    }
+}
+
+#[test]
+fn a_grid_is_compared_across_backends_though_one_has_many_more_cells() {
+    let cell = |backend, count| Case {
+        threads: Some(count),
+        ..Case::new("atomic".parse().unwrap(), backend)
+    };
+    let last = |backend| Case { op: Some(Op::Bxor), ..cell(backend, 1) };
+    let (base, new) = (last(Backend::Mpi), last(Backend::Ucx));
+    let others = Vec::from_iter((2..100).map(|count| cell(Backend::Ucx, count)));
+    let points = Vec::from_iter(others.iter().chain([&new]).map(|case| (case, 8, 1.0)));
+    let options = Options { backends: Some([Backend::Mpi, Backend::Ucx]), ..Options::default() };
+    assert_eq!(
+        verdicts(&with(&result(&[(&base, 8, 1.0)]), &result(&points), &options)),
+        [Verdict::Same]
+    );
 }
 
 #[test]

@@ -4,7 +4,6 @@ use anyhow::{Context, Result};
 use itertools::Itertools;
 
 use super::each_launch;
-use crate::model::case::Case;
 use crate::model::comparison::{BestVariant, Change, DEFAULT_MARGIN, Verdict};
 use crate::model::result::{Point, RunResult};
 use crate::stats::change::{gross_factor, judge};
@@ -36,12 +35,6 @@ pub fn two(typed: &str, base: &RunResult) -> Result<[String; 2]> {
 
 /// The variant to beat is the first that finished the point.
 pub fn best(result: &RunResult) -> Vec<BestVariant> {
-    // A variant may choose its endpoint for itself.
-    let shared = |case: &Case| {
-        let mut case = Case { variant: None, ..case.clone() };
-        case.fabric.endpoint = None;
-        case
-    };
     let asked = |point: &Point| {
         let mut keys =
             result.profile["case"][point.case_index].as_object().cloned().unwrap_or_default();
@@ -59,7 +52,7 @@ pub fn best(result: &RunResult) -> Vec<BestVariant> {
         all.extend(runs.filter_map(|run| {
             let intervals: Option<Vec<_>> = run.iter().map(|choice| choice.change.ci95).collect();
             Some(BestVariant {
-                case: shared(&group[0][0].case),
+                case: group[0][0].case.without_variant(),
                 sizes: run.iter().map(|choice| choice.size).collect(),
                 best: run[0].best.into(),
                 verdict: run[0].verdict,
@@ -73,7 +66,10 @@ pub fn best(result: &RunResult) -> Vec<BestVariant> {
 }
 
 fn choose<'a>(points: &[&'a Point]) -> Option<Choice<'a>> {
-    let times = |point: &Point| each_launch(point, |figure| Some(figure.typical_ns));
+    // A gate's further launches do not alternate between the variants.
+    let times = |point: &Point| {
+        each_launch(point, |figure| (!figure.confirming).then_some(figure.typical_ns))
+    };
     let base = points.iter().find(|point| !times(point).is_empty())?;
     let first = base.case.variant.as_deref()?;
     let against = |point: &&'a Point| {

@@ -7,11 +7,11 @@ use itertools::Itertools;
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 
 use super::{Finding, Status};
-use crate::console::launch::layout::some_of;
 use crate::console::launch::mpirun::Mpirun;
 use crate::console::launch::{Site, mpi_worker, own_program, probe, srun};
 use crate::console::profile::launch_keys::LaunchSettings;
 use crate::model::VERSION;
+use crate::model::names::some_of;
 use crate::model::setup::{is_fabric_setting, is_secret};
 use crate::model::units::{memory_text, three_digits};
 use crate::net::nics::{self, Devices};
@@ -144,7 +144,7 @@ fn slurm() -> Result<String> {
     }
     let version = version_of("srun", "--version")?;
     let job = Site::current().job.map_or("no allocation".into(), |job| {
-        format!("in job {} on {}", job.id, some_of(job.hosts.into_iter()))
+        format!("in job {} on {}", job.id, some_of(job.hosts))
     });
     Ok(format!("{version}; MPI plugins {}; {job}", srun::plugins("srun")?.join(", ")))
 }

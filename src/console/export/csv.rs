@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use serde_json::{Map, Value};
+use serde_json::Value;
 use strum::VariantArray;
 
 use super::findings::{Findings, Judged, Outcome, change_text};
@@ -66,9 +66,7 @@ const POINT: [Column<Point>; 7] = [
     ("checked_messages", |p| exact(Some(p.validation.checked).filter(|count| *count > 0))),
     ("launches", |p| exact(Some(p.by_launch.len()).filter(|count| *count > 0))),
     ("each_launch_typical_ns", |p| Some(p.by_launch.iter().map(|it| it.typical_ns).join(" "))),
-    ("sweeps", |p| {
-        exact(p.series.moments().iter().map(|it| it.sweeps).reduce(u64::saturating_add))
-    }),
+    ("sweeps", |p| exact(Some(p.series.sweeps()).filter(|sweeps| *sweeps > 0))),
     ("worst_sweep_ns", |p| exact(p.series.moments().iter().map(|it| it.worst_ns).reduce(f64::max))),
 ];
 
@@ -87,13 +85,6 @@ fn titles<T>(columns: &[Column<T>]) -> impl Iterator<Item = String> {
 
 fn cells<T>(columns: &[Column<T>], of: Option<&T>) -> impl Iterator<Item = String> {
     columns.iter().map(move |column| of.and_then(column.1).unwrap_or_default())
-}
-
-fn keys(case: &Case) -> Map<String, Value> {
-    let Ok(Value::Object(keys)) = serde_json::to_value(case) else {
-        unreachable!("a case is a table")
-    };
-    keys
 }
 
 /// A point of the result, or one that only the baseline has.
@@ -179,10 +170,10 @@ pub fn text(findings: &Findings) -> String {
         return of_map(map);
     }
     let (result, rows) = (findings.result, rows(findings));
-    let cases = rows.chunk_by(|a, b| a.case == b.case).map(|rows| (keys(rows[0].case), rows));
-    let (cases, usual) = (cases.collect_vec(), keys(&Case::new(Benchmark::all()[0], Backend::Mpi)));
-    let key_names = usual.keys().chain(cases.iter().flat_map(|(keys, _)| keys.keys()));
-    let key_names = key_names.unique().collect_vec();
+    let cases = rows.chunk_by(|a, b| a.case == b.case).map(|rows| (rows[0].case.keys(), rows));
+    let (cases, usual) = (cases.collect_vec(), Case::new(Benchmark::all()[0], Backend::Mpi).keys());
+    let key_names = usual.keys().collect_vec();
+    let best = best_variants(findings);
     let launches = result.launches.iter().map(|launch| {
         [launch.fabric.library.clone(), launch.fabric.transport.clone(), setup::hosts(launch)]
     });
@@ -198,7 +189,8 @@ pub fn text(findings: &Findings) -> String {
             Some(Value::String(value)) => as_text(value),
             Some(value) => value.to_string(),
         });
-        let (keys, best) = (keys.collect_vec(), best_variants(findings, rows[0].case));
+        let (keys, shared) = (keys.collect_vec(), format!("{:?}", rows[0].case.without_variant()));
+        let best = best.get(&shared);
         for Row { size, outcome, why, point, change, .. } in *rows {
             let figures = point.map(|point| &point.figures);
             let phase = |phase| exact(figures?.phases_ns.as_ref()?.get(phase));
@@ -215,7 +207,10 @@ pub fn text(findings: &Findings) -> String {
                 .chain(cells(&POINT, *point))
                 .chain(cells(&CHANGE, change.map(|change| &change.time)))
                 .chain(cells(&CHANGE, change.and_then(|change| change.tail.as_ref())))
-                .chain([best.get(size).map(|name| as_text(name)).unwrap_or_default()])
+                .chain([best
+                    .and_then(|best| best.get(size))
+                    .map(|name| as_text(name))
+                    .unwrap_or_default()])
                 .chain(setup)
                 .collect_vec();
             writer.write_record(keys.iter().chain(&own).chain(&run)).expect("rows are alike");
@@ -224,9 +219,12 @@ pub fn text(findings: &Findings) -> String {
     written(writer)
 }
 
-/// By size.
-fn best_variants<'a>(findings: &Findings<'a>, case: &Case) -> HashMap<u64, &'a str> {
-    let case = Case { variant: None, ..case.clone() };
-    let ranges = findings.result.best_variants.iter().filter(|range| range.case == case);
-    ranges.flat_map(|range| range.sizes.iter().map(|size| (*size, range.best.as_str()))).collect()
+/// By case, then by size.
+fn best_variants<'a>(findings: &Findings<'a>) -> HashMap<String, HashMap<u64, &'a str>> {
+    let mut best: HashMap<_, HashMap<_, _>> = HashMap::new();
+    for range in &findings.result.best_variants {
+        let sizes = range.sizes.iter().map(|size| (*size, range.best.as_str()));
+        best.entry(format!("{:?}", range.case)).or_default().extend(sizes);
+    }
+    best
 }

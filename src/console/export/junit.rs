@@ -60,7 +60,7 @@ fn point_test(case: &str, judged: &Judged, columns: &[Column]) -> Test {
     let figures = columns
         .iter()
         .filter_map(|(title, cell)| Some(format!("{title} {}", cell(&point.figures)?)));
-    let launches = super::tables::launch_times(point).filter(|times| times.len() > 1);
+    let launches = Some(super::tables::launch_times(point)).filter(|times| times.len() > 1);
     let launches = launches.map(|times| format!("each launch (us): {}", times.join(" ")));
     let change = change.map(|change| format!("{}: {}", change.time.verdict, change_text(change)));
     let slump = report::table::slump(std::slice::from_ref(point));
@@ -136,7 +136,7 @@ fn map_suites(findings: &Findings, map: &LinkMap) -> [Suite; 2] {
     let pairs = map.pairs.iter().filter(|_| findings.hosts.len() <= HOSTS_WITH_PAIR_TESTS);
     let pairs = pairs.map(|(edge, pair)| {
         let (outcome, why) = links::of_pair(map, edge, pair);
-        let metrics = [Metric::Bandwidth, Metric::Latency].into_iter();
+        let metrics = Metric::ALL.into_iter();
         let output =
             metrics.filter_map(|metric| Some(metric.text(pair.figure(metric)?))).join(", ");
         Test { name: map.pairs.name(edge), problem: problem(outcome, &why, ""), output }
@@ -147,7 +147,8 @@ fn map_suites(findings: &Findings, map: &LinkMap) -> [Suite; 2] {
 
 fn suites(findings: &Findings) -> Vec<Suite> {
     let cases = findings.cases().into_iter().map(|(name, points)| {
-        let columns = columns(&points.iter().map(|judged| judged.point).collect_vec());
+        let measured = points.iter().map(|judged| judged.point).collect_vec();
+        let columns = columns(&measured, findings.result.is_imported());
         let tests = points.iter().map(|judged| point_test(&name, judged, &columns)).collect();
         Suite { name, tests }
     });

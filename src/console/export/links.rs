@@ -10,12 +10,10 @@ use crate::console::links::{compare, summary, table};
 use crate::model::links::{Edge, LinkMap, Metric, Pair, SuspectKind};
 use crate::model::result::{PointStatus, ValidationStatus};
 
-const METRICS: [Metric; 2] = [Metric::Bandwidth, Metric::Latency];
-
 /// With why it did not pass.
 pub fn of_pair(map: &LinkMap, edge: Edge, pair: &Pair) -> (Outcome, String) {
     let reason = || pair.reason.as_deref().unwrap_or("no reason known").to_string();
-    let missed = METRICS.into_iter().find_map(|metric| {
+    let missed = Metric::ALL.into_iter().find_map(|metric| {
         let figure = pair.figure(metric).filter(|figure| map.misses_limit(metric, *figure))?;
         let limit = metric.text(map.probe(metric).limit? as f32);
         Some(format!("the {metric} is {}, and the limit {limit}", metric.text(figure)))
@@ -72,7 +70,7 @@ pub fn tables(findings: &Findings, map: &LinkMap) -> Vec<(String, Table)> {
         let titles = rows.remove(0);
         Table { titles, words, rows: rows.into_iter().map(|row| (row, None)).collect() }
     };
-    let matrices = METRICS.into_iter().filter_map(|metric| {
+    let matrices = Metric::ALL.into_iter().filter_map(|metric| {
         Some((summary::probe(map, metric), of(table::matrix(map, metric)?, 1)))
     });
     let mut hosts = of(table::hosts(map), 1);

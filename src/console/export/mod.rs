@@ -47,12 +47,8 @@ impl Format {
 
 /// Without a `baseline`, the comparison is the one that the run's own gate made, if any.
 /// An error means that the two have nothing to compare.
-pub fn render(format: Format, result: Side, baseline: Option<Side>) -> Result<String> {
-    Ok(render_within(format, result, baseline, None)?.0)
-}
-
 /// Also gives the verdict.
-fn render_within(
+pub fn render(
     format: Format,
     new: Side,
     baseline: Option<Side>,
@@ -93,7 +89,7 @@ pub fn main(flags: &ExportFlags) -> Result<Exit> {
     let names = paths.map(|path| path.map(|path| path.display().to_string()).unwrap_or_default());
     let base = baseline.as_ref().map(|result| Side { name: &names[1], result });
     let new = Side { name: &names[0], result: &result };
-    let (text, verdict) = render_within(format, new, base, flags.margin)?;
+    let (text, verdict) = render(format, new, base, flags.margin)?;
     let Some(output) = &flags.output else { return print(&text) };
     store::write(output, flags.force, &text)?;
     note(&format!("{verdict}. Saved to {}", output.display()));

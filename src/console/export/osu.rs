@@ -137,19 +137,8 @@ fn datatype_line(datatype: Option<Datatype>) -> String {
 }
 
 fn one_sided_lines(case: &Case) -> [String; 2] {
-    let window = case.rma_window.map(|window| match window {
-        RmaWindow::Create => "MPI_Win_create",
-        RmaWindow::Allocate => "MPI_Win_allocate",
-        RmaWindow::Dynamic => "MPI_Win_create_dynamic",
-    });
-    let sync = case.sync.map(|sync| match sync {
-        RmaSync::Flush => "MPI_Win_flush",
-        RmaSync::FlushLocal => "MPI_Win_flush_local",
-        RmaSync::Lock => "MPI_Win_lock/unlock",
-        RmaSync::LockAll => "MPI_Win_lock_all/unlock_all",
-        RmaSync::Fence => "MPI_Win_fence",
-        RmaSync::Pscw => "MPI_Win_post/start/complete/wait",
-    });
+    let (window, sync) =
+        (case.rma_window.map(RmaWindow::mpi_call), case.sync.map(RmaSync::mpi_call));
     [("Window creation", window), ("Synchronization", sync)]
         .map(|(what, how)| format!("# {what}: {}", how.unwrap_or("none")))
 }

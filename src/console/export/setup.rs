@@ -6,8 +6,10 @@ use itertools::Itertools;
 
 use crate::console::compare::launch_facts;
 use crate::console::launch::command_line;
+use crate::model::names::first_of;
 use crate::model::result::RunResult;
-use crate::model::setup::{IMPORTED, Launch};
+use crate::model::setup::Launch;
+use crate::model::units::counted;
 
 /// Of a long list, such as the hosts of a large run.
 const ITEMS_SHOWN: usize = 16;
@@ -21,12 +23,7 @@ pub struct Setup {
 }
 
 fn listed<'a>(items: impl Iterator<Item = &'a String>) -> String {
-    let items = items.unique().collect_vec();
-    let shown = items.iter().take(ITEMS_SHOWN).join(", ");
-    match items.len().saturating_sub(ITEMS_SHOWN) {
-        0 => shown,
-        more => format!("{shown} and {more} more"),
-    }
+    first_of(items.unique(), ITEMS_SHOWN, ", ")
 }
 
 pub fn hosts(launch: &Launch) -> String {
@@ -34,7 +31,7 @@ pub fn hosts(launch: &Launch) -> String {
 }
 
 pub fn of_run(result: &RunResult) -> Facts {
-    let is_own = result.launches.iter().all(|launch| launch.launcher != IMPORTED);
+    let is_own = !result.is_imported();
     known([
         ("profile", Some(result.name.clone())),
         ("description", result.profile["description"].as_str().map(String::from)),
@@ -61,12 +58,11 @@ fn steady(result: &RunResult, launch: &Launch) -> Facts {
     // Variables come last: they are in capitals.
     let (settings, mut facts): (Facts, Facts) =
         facts.partition(|(name, _)| name.starts_with(char::is_uppercase) || name.contains('.'));
-    let is_own = launch.launcher != IMPORTED;
     facts.extend(known([
         ("endpoint", launch.fabric.endpoint.map(|endpoint| endpoint.to_string())),
         ("lanes", Some(launch.fabric.lanes.join(", "))),
-        ("placement", is_own.then(|| launch.placement())),
-        ("warning", launch.placement_warning().filter(|_| is_own).map(String::from)),
+        ("placement", (!launch.is_imported()).then(|| launch.placement())),
+        ("warning", launch.placement_warning().map(String::from)),
     ]));
     facts.into_iter().chain(settings).collect()
 }
@@ -87,8 +83,10 @@ pub fn all(result: &RunResult) -> Vec<Setup> {
             ("command", Some(command_line(&first.command))),
         ]));
         let variant = variant.as_ref().map(|name| format!(", variant {name}")).unwrap_or_default();
-        let plural = if places.len() == 1 { "" } else { "es" };
-        Setup { title: format!("{backend}{variant}: {} launch{plural}", places.len()), facts }
+        Setup {
+            title: format!("{backend}{variant}: {}", counted(places.len() as u64, "launch")),
+            facts,
+        }
     });
     setups.collect()
 }

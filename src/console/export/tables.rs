@@ -3,12 +3,12 @@
 use itertools::Itertools;
 
 use super::findings::{Findings, Judged, Tone, case_of, notes};
-use crate::console::report::columns::{columns, micros};
+use crate::console::report::columns::columns;
 use crate::console::report::table::{self, UNKNOWN};
 use crate::console::report::{comparison, matrix};
 use crate::model::comparison::{Comparison, PointChange, Verdict};
 use crate::model::result::{Point, ValidationStatus};
-use crate::model::units::size_text;
+use crate::model::units::{micros, size_text};
 
 const CHANGES_SHOWN: usize = 10;
 
@@ -70,7 +70,7 @@ pub fn blocks<'a>(findings: &'a Findings) -> Vec<Block<'a>> {
             false => "Each launch's typical time (us)",
         };
         let tables = [
-            ("", rows.figures()),
+            ("", rows.figures(findings.result.is_imported())),
             ("Against the baseline", rows.changes()),
             (by_launch, rows.launches()),
             ("Over time", rows.sweeps()),
@@ -88,11 +88,11 @@ pub fn blocks<'a>(findings: &'a Findings) -> Vec<Block<'a>> {
 }
 
 /// In microseconds.
-pub fn launch_times(point: &Point) -> Option<Vec<String>> {
+pub fn launch_times(point: &Point) -> Vec<String> {
     let times = point
         .by_launch
         .iter()
-        .map(|figure| Some(micros(figure.typical_ns)? + if figure.confirming { "*" } else { "" }));
+        .map(|figure| micros(figure.typical_ns) + if figure.confirming { "*" } else { "" });
     times.collect()
 }
 
@@ -129,9 +129,9 @@ impl Rows<'_> {
         Table::new(names.iter().map(|name| name.to_string()).chain(titles), names.len() - 1, rows)
     }
 
-    fn figures(&self) -> Option<Table> {
+    fn figures(&self, is_imported: bool) -> Option<Table> {
         let points = self.points.iter().map(|judged| judged.point).collect_vec();
-        let columns = columns(&points);
+        let columns = columns(&points, is_imported);
         self.table(columns.iter().map(|column| column.0).chain(["Outcome"]), |judged| {
             let cells = columns.iter().map(|(_, cell)| cell(&judged.point.figures));
             Some((
@@ -151,7 +151,7 @@ impl Rows<'_> {
     fn launches(&self) -> Option<Table> {
         let most = self.points.iter().map(|judged| judged.point.by_launch.len()).max()?;
         self.table(1..=Some(most).filter(|most| *most > 1)?, |judged| {
-            let times = launch_times(judged.point).filter(|times| !times.is_empty())?;
+            let times = Some(launch_times(judged.point)).filter(|times| !times.is_empty())?;
             Some((times.into_iter().map(Some).pad_using(most, |_| None).collect(), None))
         })
     }
@@ -160,11 +160,10 @@ impl Rows<'_> {
         self.table(["Sweeps", "First(us)", "Last(us)", "Worst(us)", "WorstAt(s)"], |judged| {
             let moments = judged.point.series.moments();
             let worst = moments.iter().max_by(|a, b| a.worst_ns.total_cmp(&b.worst_ns))?;
-            let sweeps = moments.iter().map(|moment| moment.sweeps).reduce(u64::saturating_add);
             let times = [moments.first()?.typical_ns, moments.last()?.typical_ns, worst.worst_ns];
             let cells =
-                [sweeps.map(|sweeps| sweeps.to_string())].into_iter().chain(times.map(micros));
-            Some((cells.chain([Some(format!("{:.1}", worst.at_s))]).collect(), None))
+                [judged.point.series.sweeps().to_string()].into_iter().chain(times.map(micros));
+            Some((cells.chain([format!("{:.1}", worst.at_s)]).map(Some).collect(), None))
         })
     }
 }

@@ -1,5 +1,6 @@
 //! How many ranks go on which host, and whether the launcher did as it was told.
 
+use std::collections::HashMap;
 use std::net::{IpAddr, ToSocketAddrs};
 
 use anyhow::{Result, bail, ensure};
@@ -7,12 +8,12 @@ use itertools::Itertools;
 
 use super::Site;
 use crate::console::profile::launch_keys::{LaunchSettings, Launcher};
+use crate::model::names::some_of;
 use crate::model::protocol::Hello;
 use crate::net::{host_name, nics};
 
 /// An interconnect has two ends.
 const NODES_BY_DEFAULT: u32 = 2;
-const NAMED: usize = 8;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Layout {
@@ -49,16 +50,9 @@ impl Layout {
             (None, None) => Vec::new(),
         };
         // Slurm knows a node by its own spelling only.
-        let spelt = |name| {
-            allocated.and_then(|job| job.hosts.iter().find(|node| same_name(node, name))).cloned()
-        };
-        let hosts = names.iter().take(counts.len()).map(|name| {
-            if settings.hosts.is_empty() {
-                name.clone()
-            } else {
-                spelt(name).unwrap_or(name.clone())
-            }
-        });
+        let nodes = Names::new(allocated.iter().flat_map(|job| &job.hosts));
+        let hosts =
+            names.iter().take(counts.len()).map(|name| nodes.find(name).unwrap_or(name).clone());
         Ok(Layout { ranks, hosts: hosts.collect(), counts })
     }
 
@@ -98,25 +92,23 @@ impl Layout {
         let found = ranks.iter().into_group_map_by(|rank| &rank.host);
         let fits = found.len() == self.counts.len()
             && found.values().all(|ranks| ranks.len() <= self.most_per_host() as usize);
+        let here = host_name();
+        let others = Names::new(found.keys().copied().filter(|host| **host != here));
         let is_found = |name: &String| {
             // The search below is too slow for each of a thousand hosts.
-            if found.contains_key(name) && *name != host_name() {
+            if others.find(name).is_some() {
                 return Some(true);
             }
             let mut hosts = found.values().map(|ranks| ranks[0]);
-            let goes_by_it = |host: &Hello| match host.host == host_name() {
-                true => is_this_host(name),
-                false => same_name(name, &host.host),
-            };
-            if hosts.clone().any(|host| goes_by_it(host) || host.aliases.contains(name)) {
+            if hosts.clone().any(|host| host.aliases.contains(name)) {
                 return Some(true);
             }
             if is_this_host(name) {
-                return Some(hosts.any(|host| host.host == host_name()));
+                return Some(hosts.any(|host| host.host == here));
             }
             let Some(addresses) = addresses_of(name) else {
                 // Only the launcher knows this name. But it is not this host's.
-                return hosts.all(|host| host.host == host_name()).then_some(false);
+                return hosts.all(|host| host.host == here).then_some(false);
             };
             Some(
                 hosts.any(|host| addresses.iter().any(|ip| host.aliases.contains(&ip.to_string()))),
@@ -140,15 +132,6 @@ impl Layout {
     }
 }
 
-pub fn some_of(names: impl Iterator<Item = String>) -> String {
-    let names = names.collect_vec();
-    let named = names.iter().take(NAMED).join(", ");
-    match names.len().saturating_sub(NAMED) {
-        0 => named,
-        more => format!("{named} and {more} more"),
-    }
-}
-
 pub fn is_this_host(name: &str) -> bool {
     let own = host_name();
     let is_own =
@@ -156,11 +139,31 @@ pub fn is_this_host(name: &str) -> bool {
     // A domain that this host does not state may be another site's.
     let is_vouched_for =
         || name.len() <= own.len() || addresses_of(name).is_some_and(|all| all.iter().any(is_own));
-    ["localhost", "127.0.0.1", "::1"].contains(&name) || same_name(name, &own) && is_vouched_for()
+    ["localhost", "127.0.0.1", "::1"].contains(&&*name.to_lowercase())
+        || same_name(name, &own) && is_vouched_for()
 }
 
 fn addresses_of(name: &str) -> Option<Vec<IpAddr>> {
     Some((name, 0).to_socket_addrs().ok()?.map(|address| address.ip()).collect())
+}
+
+/// Host names, to look one up among thousands.
+pub struct Names<'a>(HashMap<String, Vec<&'a String>>);
+
+impl<'a> Names<'a> {
+    pub fn new(names: impl Iterator<Item = &'a String>) -> Self {
+        Names(names.into_group_map_by(|name| Names::key(name)))
+    }
+
+    /// Its spelling here.
+    pub fn find(&self, name: &str) -> Option<&'a String> {
+        let alike = self.0.get(&Names::key(name))?.iter().filter(|known| same_name(known, name));
+        alike.min_by_key(|known| **known != name).copied()
+    }
+
+    fn key(name: &str) -> String {
+        name.split('.').next().unwrap_or_default().to_lowercase()
+    }
 }
 
 /// With or without its domain.

@@ -7,6 +7,7 @@ mod output;
 pub mod placement;
 pub mod probe;
 pub mod processes;
+mod segments;
 pub mod srun;
 pub mod ssh;
 
@@ -24,6 +25,7 @@ use super::profile::launch_keys::{LaunchSettings, Launcher};
 use super::profile::plan::{LaunchKey, Plan, PlannedCase};
 use crate::model::case::Backend;
 use crate::model::catalogue::Benchmark;
+use crate::model::names::some_of;
 use crate::model::protocol::{
     ENV_VARIABLE, PATH_VARIABLES, Probe, RANK_VARIABLE, TCP_INTERFACE_VARIABLE,
 };
@@ -217,12 +219,10 @@ fn check_settings(settings: &LaunchSettings, key: &LaunchKey, site: &Site) -> Re
     ensure!(has_hosts || !placeholder, "`args` has {{hosts}}, but `hosts` is not set");
     if let Some(job) = site.job.as_ref().filter(|job| !job.hosts.is_empty())
         && matches!(settings.launcher, Launcher::Auto | Launcher::Srun)
-        && let Some(host) = settings
-            .hosts
-            .iter()
-            .find(|host| !job.hosts.iter().any(|node| layout::same_name(node, host)))
+        && let nodes = layout::Names::new(job.hosts.iter())
+        && let Some(host) = settings.hosts.iter().find(|host| nodes.find(host).is_none())
     {
-        let allocated = layout::some_of(job.hosts.iter().cloned());
+        let allocated = some_of(&job.hosts);
         bail!("`hosts` names {host}, but Slurm job {} has {allocated}", job.id);
     }
     if settings.connect.is_some() {

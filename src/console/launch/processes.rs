@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::process::{ExitStatus, Stdio};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use nix::sys::signal::{Signal, kill, killpg};
@@ -14,9 +14,9 @@ use tokio::process::Command;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::{JoinHandle, JoinSet};
 
-use super::Invocation;
 use super::output::Folded;
 use super::ssh::Order;
+use super::{Invocation, segments};
 use crate::model::names::printable;
 use crate::model::protocol::{CALL_ME, RANK_VARIABLES, parse_addresses};
 
@@ -37,6 +37,8 @@ pub struct Children {
     /// Each leads a session of its own, so that Ctrl-C reaches only the console.
     sessions: Vec<Pid>,
     running: Vec<Pid>,
+    started: Option<SystemTime>,
+    has_failed: bool,
     exits: JoinSet<(Pid, String, std::io::Result<ExitStatus>)>,
 }
 
@@ -48,6 +50,7 @@ impl Children {
         stdout: Stdio,
         stderr: Stdio,
     ) -> Result<()> {
+        self.started.get_or_insert_with(SystemTime::now);
         let order = (!starts.is_empty()).then(|| Order::line(starts, link_env)).transpose()?;
         let mut child = in_own_session(&words[0])
             .args(&words[1..])
@@ -82,6 +85,7 @@ impl Children {
         let (pid, name, status) = self.exits.join_next().await?.expect("waiting does not panic");
         self.running.retain(|running| *running != pid);
         let succeeded = status.as_ref().is_ok_and(ExitStatus::success);
+        self.has_failed |= !succeeded;
         let status = status.map_or_else(|error| error.to_string(), |status| status.to_string());
         Some(Exit { succeeded, text: format!("{name}: {status}") })
     }
@@ -105,7 +109,13 @@ impl Children {
         tokio::select! { () = in_good_order => {}, () = hurry => {} }
         self.signal(Signal::SIGKILL);
         self.wait(TO_OBEY_A_SIGNAL).await;
-        end_strays(&sessions);
+        let has_strays = end_strays(&sessions);
+        if let Some(started) = self.started.filter(|_| self.has_failed) {
+            if has_strays {
+                tokio::time::sleep(TO_END_UNASKED).await;
+            }
+            segments::remove_abandoned(started);
+        }
     }
 
     fn signal(&self, signal: Signal) {
@@ -129,17 +139,16 @@ fn in_own_session(program: &str) -> Command {
     command
 }
 
-/// mpirun leaves its `ssh` to a host that is cut off, in a process group of its own.
-fn end_strays(sessions: &[Pid]) {
+/// mpirun leaves its `ssh` to a host that is cut off, in a process group of its own. Killed, it
+/// leaves its ranks. Tells whether there were any.
+fn end_strays(sessions: &[Pid]) -> bool {
     if sessions.is_empty() {
-        return;
+        return false;
     }
     let all = std::fs::read_dir("/proc").into_iter().flatten().flatten();
     let all = all.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).map(Pid::from_raw);
-    for stray in all.filter(|pid| getsid(Some(*pid)).is_ok_and(|id| sessions.contains(&id))) {
-        // It may have ended just now.
-        let _ = kill(stray, Signal::SIGTERM);
-    }
+    let strays = all.filter(|pid| getsid(Some(*pid)).is_ok_and(|id| sessions.contains(&id)));
+    strays.filter(|stray| kill(*stray, Signal::SIGTERM).is_ok()).count() > 0
 }
 
 #[derive(Default)]

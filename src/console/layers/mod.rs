@@ -12,7 +12,7 @@ use crate::model::catalogue::Headline;
 use crate::model::fabric_options::{Completion, FabricOptions};
 use crate::model::result::{IntervalFrom, Point, PointStatus, RunResult};
 use crate::model::setup::UNKNOWN_TRANSPORT;
-use crate::model::units::{size_text, three_digits};
+use crate::model::units::{micros, size_text};
 use crate::stats::steps::{self, Sample, Step};
 
 /// One benchmark on at least two backends or providers.
@@ -256,7 +256,7 @@ impl Added {
     pub fn text(self) -> String {
         match self {
             Added::Nanoseconds(time) => {
-                format!("{}{}", if time > 0.0 { "+" } else { "" }, three_digits(time / 1e3))
+                format!("{}{}", if time > 0.0 { "+" } else { "" }, micros(time))
             }
             Added::Rate(share) => format!("{:+.0}%", share * 100.0),
             Added::Unsure => "~".into(),

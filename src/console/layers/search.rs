@@ -4,7 +4,7 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 
-use crate::model::units::three_digits;
+use crate::model::units::micros;
 use crate::stats::steps::{self, SIZES_PER_SIDE, Sample, Step};
 
 /// A round leaves one of this many parts.
@@ -24,7 +24,7 @@ impl fmt::Display for Found {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Found::Exact(Step { before, after, change }) => {
-                let [from, to] = [before, after].map(|sample| three_digits(sample.time / 1e3));
+                let [from, to] = [before, after].map(|sample| micros(sample.time));
                 let (last, first, percent) = (before.size, after.size, change * 100.0);
                 write!(
                     f,

@@ -33,7 +33,7 @@ pub fn change(base: &LinkMap, new: &LinkMap, options: &Options) -> MapChange {
     });
 
     let (mut figures, mut by_host) = (Vec::new(), Vec::new());
-    for metric in [Metric::Bandwidth, Metric::Latency] {
+    for metric in Metric::ALL {
         let both =
             |edge| Some([base.pairs.get(edge)?.figure(metric)?, after(edge)?.figure(metric)?]);
         let judge =

@@ -5,13 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 
 use super::summary;
-use crate::console::launch::layout::some_of;
 use crate::console::profile::hostlist::compress;
 use crate::model::links::{
     By, Congestion, Edge, Findings, Level, LinkMap, Metric, Pair, Side, Suspect, SuspectKind,
     Symptom,
 };
+use crate::model::names::some_of;
 use crate::model::result::PointStatus;
+use crate::model::units::counted;
 use crate::stats::suspects::causes::{self, Cause};
 use crate::stats::suspects::{Answer, Conviction};
 
@@ -141,7 +142,7 @@ fn evidence(metric: Metric, Conviction { cause, cost, control, retests }: &Convi
 }
 
 pub fn pairs_text(count: usize) -> String {
-    format!("{count} pair{}", if count == 1 { "" } else { "s" })
+    counted(count as u64, "pair")
 }
 
 /// An account of the pairs that miss `require`, if there are any.

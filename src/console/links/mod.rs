@@ -5,6 +5,7 @@ mod ends;
 mod findings;
 pub mod heat;
 mod losses;
+mod measure;
 mod prepare;
 mod recovery;
 mod resume;
@@ -13,7 +14,6 @@ mod rounds;
 #[cfg(test)]
 pub mod sample;
 pub mod scan;
-mod steps;
 pub mod summary;
 pub mod table;
 

@@ -168,7 +168,7 @@ impl Scan<'_> {
         self.replace(both_ways, &Pair::failed(reason));
         pairs.iter().for_each(|edge| self.losses.failed(*edge));
         let names = pairs.iter().map(|edge| self.read(|map| map.pairs.name(*edge)));
-        let names = crate::console::launch::layout::some_of(names);
+        let names = crate::model::names::some_of(names);
         self.run.warn(format!("{names} failed: {reason}. The scan goes on in a new launch"));
         true
     }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::losses::Losses;
+use super::measure::Steps;
 use super::recovery::Setback;
 use super::roll_call::{self, Attendance};
-use super::steps::Steps;
 use super::{ends, findings, resume};
 use crate::console::profile::launch_keys::LaunchSettings;
 use crate::console::profile::plan::LaunchKey;
@@ -22,8 +22,6 @@ use crate::model::result::{Failure, FailureKind, PointStatus, ValidationStatus};
 use crate::model::setup::Launch;
 use crate::stats::suspects::Answer;
 
-/// Bandwidth is judged first: it can tell sending from receiving.
-pub const METRICS: [Metric; 2] = [Metric::Bandwidth, Metric::Latency];
 const WRONG_DATA_REPORTS: usize = 5;
 
 pub struct Scan<'a> {
@@ -337,7 +335,8 @@ impl Scan<'_> {
             return;
         }
         self.own_up_to_the_untried();
-        let of_figures = METRICS.map(|metric| self.read(|map| findings::missed_limit(map, metric)));
+        let of_figures =
+            Metric::ALL.map(|metric| self.read(|map| findings::missed_limit(map, metric)));
         let of_fabric = self.run.plan.cases.iter().flat_map(|planned| {
             let launches = &self.run.result().launches;
             launches.iter().find_map(|launch| planned.require.missed_by_fabric(&launch.fabric))

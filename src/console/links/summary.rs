@@ -3,11 +3,11 @@
 use itertools::Itertools;
 
 use super::findings::pairs_text;
-use crate::console::launch::layout::some_of;
 use crate::console::profile::hostlist::compress;
 use crate::model::links::{By, Level, LinkMap, Metric, Side, Suspect, SuspectKind, Symptom};
+use crate::model::names::some_of;
 use crate::model::result::PointStatus;
-use crate::model::units::size_text;
+use crate::model::units::{counted, size_text};
 use crate::stats::suspects::costs::median;
 
 /// One host's medians over its partners.
@@ -81,8 +81,7 @@ pub fn verdict(map: &LinkMap) -> String {
     let so_far = if map.findings.judged { "" } else { " so far: slow pairs are not judged yet" };
     match map.findings.suspects.len() {
         0 => format!("no suspect{so_far}"),
-        1 => format!("1 suspect{so_far}"),
-        count => format!("{count} suspects{so_far}"),
+        count => counted(count as u64, "suspect") + so_far,
     }
 }
 

@@ -21,7 +21,7 @@ pub fn text(result: &RunResult, map: &LinkMap) -> String {
         rows[0][0].insert_str(0, "# ");
         aligned(&rows, |column| column > 0)
     };
-    for metric in [Metric::Bandwidth, Metric::Latency] {
+    for metric in Metric::ALL {
         let Some(median) = map.median(metric) else { continue };
         lines.push(format!("# {}: median {}", summary::probe(map, metric), metric.text(median)));
         lines.extend(matrix(map, metric).into_iter().flat_map(with_title));

@@ -251,6 +251,7 @@ pub static CASE_KEYS: &[CaseKey] = &[
         t,
         0..=MAX_ITERATIONS
     )),
+    key!("shuffle", "true visits the sizes in another order each round", any, ?shuffle, boolean),
     CaseKey {
         name: "optional",
         help: "true skips the case if its backend or memory is missing",

@@ -6,7 +6,10 @@ use std::path::Path;
 use itertools::Itertools;
 
 const MAX_HOSTS: usize = 65_536;
-const LONGEST_ITEM: usize = 100_000;
+/// With repeats: a scheduler's file has a line per slot.
+pub const MAX_ENTRIES: usize = 16 * MAX_HOSTS;
+const LONGEST_NAME: usize = 255;
+const MOST_BRACKETS: usize = 8;
 
 /// The hosts that `typed` lists, or those of the file that it names.
 pub fn read(typed: &str) -> Result<Vec<String>, String> {
@@ -35,7 +38,7 @@ fn from_file(text: &str) -> Result<Vec<String>, String> {
             _ => first,
         };
         hosts.extend(expand(name).map_err(|error| format!("{number}: {error}"))?);
-        if hosts.len() > MAX_HOSTS * 16 {
+        if hosts.len() > MAX_ENTRIES {
             return Err(format!("{number}: {}", too_many()));
         }
     }
@@ -91,13 +94,19 @@ pub fn distinct(hosts: Vec<String>) -> Result<Vec<String>, String> {
 }
 
 fn expand_item(item: &str) -> Result<Vec<String>, String> {
+    if item.matches('[').count() > MOST_BRACKETS {
+        return Err(format!("a host name is over the limit of {MOST_BRACKETS} ranges"));
+    }
     let mut parts = item.split('[');
     let mut names = vec![parts.next().unwrap_or_default().to_string()];
     for part in parts {
         let (ranges, suffix) = part.split_once(']').ok_or(format!("`{item}` lacks a `]`"))?;
         let numbers = numbers(ranges).map_err(|error| format!("`{item}`: {error}"))?;
-        if names.len() * numbers.len() > MAX_HOSTS || item.len() > LONGEST_ITEM {
+        if names.len() * numbers.len() > MAX_HOSTS {
             return Err(too_many());
+        }
+        if names[0].len() + suffix.len() > LONGEST_NAME {
+            return Err(too_long());
         }
         let pairs = names.iter().cartesian_product(&numbers);
         names = pairs.map(|(name, number)| format!("{name}{number}{suffix}")).collect();
@@ -133,6 +142,7 @@ fn check(host: &str) -> Result<(), String> {
     let is_plain = host.starts_with(|c: char| c.is_ascii_alphanumeric())
         && host.chars().all(|c| c.is_ascii_alphanumeric() || "._-@".contains(c));
     match host.split_once(':') {
+        _ if host.len() > LONGEST_NAME => Err(too_long()),
         _ if host.parse::<IpAddr>().is_ok() => Ok(()),
         _ if is_number(host) => Err(format!("`{host}` is a number, not a host name")),
         _ if is_plain => Ok(()),
@@ -145,6 +155,10 @@ fn check(host: &str) -> Result<(), String> {
 
 fn is_number(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+fn too_long() -> String {
+    format!("a host name is over the limit of {LONGEST_NAME} characters")
 }
 
 fn too_many() -> String {

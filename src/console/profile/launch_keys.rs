@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::case_keys::MAX_RANKS;
 use super::document::{Entry, Node, Value, boolean, count};
 use super::hostlist;
+use super::hostlist::MAX_ENTRIES;
 use super::slurm_keys::SlurmSettings;
 use crate::console::serve::host_and_port;
 use crate::model::names::named_enum;
@@ -123,7 +124,9 @@ impl LaunchSettings {
                 node.entries()?.iter().try_for_each(|entry| slurm.set(entry))?;
             }
             "connect" => {
-                self.connect = Some(node.read(|typed| host_and_port(typed).map(|_| typed.into()))?);
+                self.connect = Some(
+                    node.read(|typed| host_and_port(typed.trim()).map(|_| typed.trim().into()))?,
+                );
             }
             "thread_level" => self.thread_level = node.read(str::parse)?,
             "launches" => {
@@ -179,7 +182,15 @@ impl LaunchSettings {
 }
 
 fn list<T>(node: &Node, read: fn(&str) -> Result<Vec<T>, String>) -> Result<Vec<T>> {
-    node.items()?.iter().map(|item| item.read(read)).flatten_ok().collect()
+    let items = node.items()?;
+    let all = items.iter().map(|item| item.read(read)).flatten_ok();
+    let all: Vec<T> = all.take(MAX_ENTRIES + 1).try_collect()?;
+    match all.len() <= MAX_ENTRIES {
+        true => Ok(all),
+        false => {
+            Err(node.origin.error(format!("the list is over the limit of {MAX_ENTRIES} items")))
+        }
+    }
 }
 
 fn hosts(node: &Node) -> Result<Vec<String>> {

@@ -53,10 +53,8 @@ pub fn in_current_folder() -> Vec<String> {
     let is_sign =
         |line: &str| SIGNS.iter().any(|sign| line.trim().to_lowercase().starts_with(sign));
     // One that cannot be read is listed, so that its error is seen.
-    let may_be_one = |path: &PathBuf| {
-        read_limited(path)
-            .map_or(true, |text| text.trim_start_matches('\u{feff}').lines().any(is_sign))
-    };
+    let may_be_one =
+        |path: &PathBuf| read_limited(path).map_or(true, |text| text.lines().any(is_sign));
     let argument = |path: PathBuf| match path.file_name()?.to_str()? {
         name if name.starts_with('-') => Some(format!("./{name}")),
         name => Some(name.into()),
@@ -77,15 +75,12 @@ pub fn as_toml(
         })
     };
     // The short form cannot say all that variants can.
-    let texts = [short_form(&profile()?, &plan), plan.resolved()].map(|tree| to_toml(&tree));
+    let texts =
+        [short_form(&profile()?, &plan), plan.resolved()].map(|tree| toml::to_string(&tree));
     let same = texts.into_iter().flatten().find(gives_the_plan);
     same.context(
         "no file gives this plan. A variable in `env` that is named like a secret is never saved",
     )
-}
-
-pub(super) fn to_toml(profile: &Json) -> Result<String> {
-    Ok(toml::to_string(profile)?)
 }
 
 /// The cases as their author wrote them, with the overrides as defaults.

@@ -18,12 +18,13 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use itertools::Itertools;
 
 use self::document::{Entry, Node, Origin, Source, Value};
 use self::launch_keys::LaunchSettings;
 use self::variant::Draft;
 use super::cli::Override;
-use crate::model::names::choose;
+use crate::model::names::{choose, fold};
 use crate::model::units::{MIB, size_text};
 
 const MAX_FILE_BYTES: u64 = MIB;
@@ -79,17 +80,22 @@ impl Profile {
                 Err(_) => Profile::built_in(name),
             };
         }
-        if path.extension().is_some_and(|end| end == "json") {
+        if path.extension().is_some_and(|end| end.eq_ignore_ascii_case("json")) {
             let result = super::store::open(path)?;
             ensure!(
                 result.profile["case"].is_array(),
                 "{name} has no profile: another tool made it"
             );
-            let profile = Profile::parse(name, &library::to_toml(&result.profile)?)?;
+            let profile = Profile::from_saved(name, &result.profile)?;
             return Ok(Profile { name: result.name, ..profile });
         }
         let text = read_limited(path).with_context(|| format!("cannot read the profile {name}"))?;
         Profile::parse(name, &text)
+    }
+
+    /// A profile as [`plan::Plan::resolved`] saved it.
+    pub fn from_saved(name: &str, resolved: &serde_json::Value) -> Result<Profile> {
+        Profile::parse(name, &toml::to_string(resolved).context("it holds no profile")?)
     }
 
     pub fn built_in(name: &str) -> Result<Profile> {
@@ -109,7 +115,13 @@ impl Profile {
             }
             match entry.name_among("key", &SECTIONS)? {
                 "description" => profile.description = Some(entry.node.text()?.into()),
-                "launch" => entry.node.entries()?.iter().try_for_each(|e| profile.set_launch(e))?,
+                "launch" => {
+                    let entries = entry.node.entries()?;
+                    if let Some(again) = entries.iter().duplicates_by(|it| fold(&it.name)).next() {
+                        return Err(set_twice(again));
+                    }
+                    entries.iter().try_for_each(|entry| profile.set_launch(entry))?
+                }
                 "variant" => entry.node.items()?.iter().try_for_each(|v| profile.add_variant(v))?,
                 "defaults" => profile.defaults.extend(settings(&entry.node)?),
                 _ => {
@@ -147,10 +159,10 @@ impl Profile {
             |name: &str, node| Entry { name: name.into(), name_origin: origin.clone(), node };
         match path.splitn(3, '.').collect::<Vec<_>>()[..] {
             ["sweep", ..] if flag.starts_with("--sweep") => self.sweep(&origin, typed),
-            ["launch", key] => {
+            [section, key] if fold(section) == "launch" => {
                 self.set_launch(&entry(key, Node::from_flag(origin.clone(), typed)?))
             }
-            ["launch", table, key] => {
+            [section, table, key] if fold(section) == "launch" => {
                 let text = Node { value: Value::Text(typed.into()), origin: origin.clone() };
                 let node =
                     Node { value: Value::Table(vec![entry(key, text)]), origin: origin.clone() };
@@ -175,7 +187,9 @@ fn read_limited(path: &Path) -> Result<String> {
         "it is over the limit of {}",
         size_text(MAX_FILE_BYTES)
     );
-    String::from_utf8(bytes).context("save it as UTF-8")
+    let (text, _, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
+    ensure!(!is_damaged, "save it as UTF-8");
+    Ok(text.into_owned())
 }
 
 fn case_key(entry: &Entry) -> Result<&'static str> {
@@ -194,7 +208,7 @@ fn flattened(entry: &Entry) -> Result<Vec<Entry>> {
         Ok(_) => entry.node.entries()?.iter().map(gate).collect(),
         Err(_) => vec![entry.clone()],
     };
-    for gate in entries.iter().filter(|entry| entry.name.starts_with("require.")) {
+    for gate in entries.iter().filter(|entry| fold(&entry.name).starts_with("require.")) {
         if gate.node.items()?.len() > 1 {
             return Err(gate.node.origin.error(format!("`{}` takes one value", gate.name)));
         }
@@ -202,11 +216,15 @@ fn flattened(entry: &Entry) -> Result<Vec<Entry>> {
     Ok(entries)
 }
 
+fn set_twice(entry: &Entry) -> anyhow::Error {
+    entry.name_origin.error(format!("`{}` is set twice", entry.name))
+}
+
 fn settings(table: &Node) -> Result<Settings> {
     let mut settings = Settings::new();
     for entry in &table.entries()?.iter().map(flattened).collect::<Result<Vec<_>>>()?.concat() {
         if settings.insert(case_key(entry)?, entry.node.clone()).is_some() {
-            return Err(entry.name_origin.error(format!("`{}` is set twice", entry.name)));
+            return Err(set_twice(entry));
         }
     }
     Ok(settings)

@@ -17,11 +17,16 @@ use crate::model::case::{Backend, Buffers, Case, Memory, Validate};
 use crate::model::catalogue::{Benchmark, Pattern};
 use crate::model::fabric_options::{FabricOptions, Needs};
 use crate::model::gpu::GpuNeeds;
+use crate::model::names::fold;
 use crate::model::result::Point;
 use crate::model::units::{parse_sizes, sizes_text};
 use crate::stats::batch_means::MIN_BATCHES;
 
-pub const MAX_POINTS: usize = 100_000;
+const MAX_POINTS: usize = 100_000;
+/// Points times launches. Each is a line of the result, which must stay small enough to open.
+const MAX_FIGURES: u64 = 2_000_000;
+const MAX_MEMBERS: u64 = 1 << 20;
+const MOST_WARNINGS: usize = 20;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct PlannedCase {
@@ -123,7 +128,9 @@ impl Profile {
             let by_variant = Resolved::chosen(&variants, wanted)?.into_iter();
             let by_variant = by_variant.map(|variant| (variant.name.clone(), settings_in(variant)));
             let taken = expansion.add(origin, &by_variant.collect_vec(), &|| *fallback)?;
-            warnings.extend(idle_keys(own, &taken).filter(|_| is_as_written));
+            if is_as_written && warnings.len() < MOST_WARNINGS {
+                warnings.extend(idle_keys(own, &taken));
+            }
             taken_anywhere.extend(taken);
         }
         warnings.extend(idle_keys(&self.defaults, &taken_anywhere).filter(|_| is_as_written));
@@ -131,7 +138,18 @@ impl Profile {
         let Profile { name, description, .. } = &self;
         let (name, description, launch) = (name.clone(), description.clone(), self.launch.clone());
         let variants = variants.iter().filter_map(Resolved::named).collect();
-        Ok(Plan { name, description, launch, variants, cases: expansion.cases, warnings })
+        let plan = Plan { name, description, launch, variants, cases: expansion.cases, warnings };
+        let figures =
+            |it: &PlannedCase| it.sizes.len() as u64 * u64::from(plan.repeats(&it.launch_key()));
+        ensure!(
+            plan.cases.iter().map(figures).sum::<u64>() <= MAX_FIGURES,
+            "the plan's points times its launches are over the limit of {MAX_FIGURES}"
+        );
+        ensure!(
+            plan.cases.iter().all(|it| u64::from(it.case.members()) <= MAX_MEMBERS),
+            "a case's ranks times its threads are over the limit of {MAX_MEMBERS}"
+        );
+        Ok(plan)
     }
 }
 
@@ -299,11 +317,11 @@ impl Plan {
             |planned: &PlannedCase| format!("{}/{}", planned.case.benchmark, planned.case.path());
         let mut kept = BTreeSet::new();
         for selector in selectors {
-            let wanted = format!("{}/", selector.trim().to_lowercase());
+            let wanted = fold(selector) + "/";
             let mut matches = (self.cases.iter().enumerate())
                 .filter(|(index, planned)| {
                     selector.trim().parse() == Ok(index + 1)
-                        || (path(planned) + "/").starts_with(&wanted)
+                        || (fold(&path(planned)) + "/").starts_with(&wanted)
                 })
                 .peekable();
             if matches.peek().is_none() {
@@ -377,7 +395,13 @@ impl Plan {
 
     /// The arguments of `fabscope` that run one case at these sizes, with no need of the profile.
     pub fn arguments_for(&self, case: usize, sizes: &[u64]) -> Vec<String> {
-        let planned = PlannedCase { optional: false, ..self.cases[case].clone() };
+        let PlannedCase { case, require, .. } = &self.cases[case];
+        let planned = PlannedCase {
+            case: case.clone(),
+            sizes: Vec::new(),
+            optional: false,
+            require: require.clone(),
+        };
         let mut usual = PlannedCase::new(planned.case.benchmark, planned.case.backend);
         let launch =
             LaunchSettings { launches: None, ..self.settings(&planned.launch_key()).clone() };

@@ -73,17 +73,18 @@ pub fn transport(typed: &str) -> Result<String, String> {
 pub fn bandwidth(typed: &str) -> Result<f64, String> {
     let bad =
         || format!("`{typed}` is not a bandwidth above zero. Write it like 10GB/s or 100Gbit/s");
-    let text = typed.trim();
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).ok_or_else(bad)?);
-    let unit = unit.strip_suffix("/s").or(unit.strip_suffix("ps")).ok_or_else(bad)?;
-    let (prefix, bytes) =
-        match (unit.strip_suffix('B'), unit.strip_suffix("bit"), unit.strip_suffix('b')) {
-            (Some(prefix), ..) => (prefix, 1.0),
-            (_, Some(prefix), _) => (prefix, 0.125),
-            (.., Some(prefix @ ("K" | "M" | "G" | "T"))) => (prefix, 0.125),
-            // "gb/s" could mean either.
-            _ => return Err(bad()),
-        };
+    let (number, unit) = typed.split_at(typed.find(char::is_alphabetic).ok_or_else(bad)?);
+    let unit = String::from_iter(unit.split_whitespace());
+    let unit = unit.strip_suffix(['s', 'S']).and_then(|unit| unit.strip_suffix(['/', 'p', 'P']));
+    let unit = unit.ok_or_else(bad)?;
+    let of_bits = ["bit", "Bit", "BIT"].iter().find_map(|bit| unit.strip_suffix(bit));
+    let (prefix, bytes) = match (unit.strip_suffix('B'), of_bits, unit.strip_suffix('b')) {
+        (Some(prefix), ..) => (prefix, 1.0),
+        (_, Some(prefix), _) => (prefix, 0.125),
+        (.., Some(prefix @ ("K" | "M" | "G" | "T"))) => (prefix, 0.125),
+        // "gb/s" could mean either.
+        _ => return Err(bad()),
+    };
     let prefixes = ["", "k", "m", "g", "t", "ki", "mi", "gi", "ti"];
     let prefix = choose("prefix", prefix, &prefixes).map_err(|_| bad())?;
     let scale = match prefixes.iter().position(|known| *known == prefix).expect("chosen") as i32 {

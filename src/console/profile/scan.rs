@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use itertools::Itertools;
 
 use super::Profile;
@@ -24,11 +24,6 @@ const STALL_TIMEOUT: Duration = Duration::from_secs(10);
 const STALL_PER_HOST: Duration = Duration::from_millis(20);
 
 impl Profile {
-    /// A profile as [`Plan::resolved`] saved it.
-    pub fn from_saved(name: &str, resolved: &serde_json::Value) -> Result<Profile> {
-        Profile::parse(name, &toml::to_string(resolved).context("it holds no profile")?)
-    }
-
     pub fn sets_ranks(&self) -> bool {
         let cases = self.cases.iter().map(|(_, settings)| settings);
         cases

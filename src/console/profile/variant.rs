@@ -6,7 +6,7 @@ use itertools::{Itertools, iproduct};
 use super::document::{Entry, Node, Origin, Value};
 use super::launch_keys::{self, LaunchSettings};
 use super::{Profile, Settings};
-use crate::model::names::{choose, unknown};
+use crate::model::names::{choose, fold, unknown};
 use crate::model::setup::is_secret;
 
 const MAX_VARIANTS: usize = 256;
@@ -45,7 +45,9 @@ impl Resolved {
     pub fn chosen<'a>(all: &'a [Resolved], wanted: Option<&Node>) -> Result<Vec<&'a Resolved>> {
         let Some(wanted) = wanted else { return Ok(all.iter().collect()) };
         let names = all.iter().filter_map(|variant| variant.name.as_ref()).collect_vec();
-        let find = |typed: &str| match names.iter().position(|name| *name == typed.trim()) {
+        let find = |typed: &str| match (names.iter().position(|name| *name == typed.trim()))
+            .or_else(|| names.iter().positions(|name| fold(name) == fold(typed)).exactly_one().ok())
+        {
             Some(place) => Ok(&all[place]),
             None if names.is_empty() => Err("the profile has no [[variant]]".into()),
             None => Err(unknown("variant", typed, &names)),
@@ -132,6 +134,10 @@ impl Profile {
         let layers = draft.map(|draft| [&draft.keys, &self.launch_overrides, &draft.swept]);
         for entry in layers.into_iter().flatten().flatten() {
             match launch_keys::key_of(entry)? {
+                // Its file may be a pipe, which has been read.
+                "hosts" if matches!(entry.name_origin, Origin::Flag(_)) => {
+                    launch.hosts.clone_from(&self.launch.hosts)
+                }
                 "ranks" => drop(above.insert("ranks", entry.node.clone())),
                 key => launch.set(key, &entry.node)?,
             }

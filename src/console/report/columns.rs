@@ -2,25 +2,17 @@
 
 use crate::model::catalogue::{Form, Headline, Pattern};
 use crate::model::result::{Figures, Phase, Point, Times, reach};
-use crate::model::units::three_digits;
+use crate::model::units::{megabytes, micros, three_digits};
 
 /// A title, and a point's cell under it.
 pub type Column = (&'static str, fn(&Figures) -> Option<String>);
 
-pub fn micros(nanoseconds: f64) -> Option<String> {
-    Some(three_digits(nanoseconds / 1000.0))
-}
-
 fn time(figures: &Figures, pick: fn(&Times) -> Option<f64>) -> Option<String> {
-    micros(pick(figures.time_ns.as_ref()?)?)
+    pick(figures.time_ns.as_ref()?).map(micros)
 }
 
 fn phase(figures: &Figures, phase: Phase) -> Option<String> {
-    micros(*figures.phases_ns.as_ref()?.get(&phase)?)
-}
-
-fn megabytes(rate: Option<f64>) -> Option<String> {
-    Some(three_digits(rate? / 1e6))
+    figures.phases_ns.as_ref()?.get(&phase).copied().map(micros)
 }
 
 fn percent(fraction: f64) -> String {
@@ -36,16 +28,16 @@ const P50: Column = ("p50(us)", |f| time(f, |times| times.p50));
 const P99: Column = ("p99(us)", |f| time(f, |times| times.p99));
 const P999: Column = ("p99.9(us)", |f| time(f, |times| times.p999));
 const MAX: Column = ("Max(us)", |f| time(f, |times| times.max));
-const RATE: Column = ("MB/s", |f| megabytes(f.bytes_per_s));
+const RATE: Column = ("MB/s", |f| f.bytes_per_s.map(megabytes));
 const RATE_CI: Column = ("+/-CI95", |f| Some(percent(reach(f.bytes_per_s?, f.bytes_per_s_ci95?))));
 const MESSAGES: Column = ("Messages/s", |f| Some(three_digits(f.messages_per_s?)));
 const LOST: Column = ("Lost", |f| Some(f.lost?.to_string()));
-const RANK_MEAN: Column = ("RankMean(us)", |f| micros(f.rank_mean_ns?));
-const FASTEST: Column = ("Fastest(us)", |f| micros(f.rank_range()?[0]));
-const SLOWEST: Column = ("Slowest(us)", |f| micros(f.rank_range()?[1]));
+const RANK_MEAN: Column = ("RankMean(us)", |f| Some(micros(f.rank_mean_ns?)));
+const FASTEST: Column = ("Fastest(us)", |f| Some(micros(f.rank_range()?[0])));
+const SLOWEST: Column = ("Slowest(us)", |f| Some(micros(f.rank_range()?[1])));
 const LAST: Column = ("LastRank", |f| Some(f.by_rank.as_ref()?.most_often_last.to_string()));
-const ALGBW: Column = ("algbw(MB/s)", |f| megabytes(f.algbw));
-const BUSBW: Column = ("busbw(MB/s)", |f| megabytes(f.busbw));
+const ALGBW: Column = ("algbw(MB/s)", |f| f.algbw.map(megabytes));
+const BUSBW: Column = ("busbw(MB/s)", |f| f.busbw.map(megabytes));
 const OVERLAP: Column = ("Overlap", |f| f.overlap.map(percent));
 const PURE: Column = ("Pure(us)", |f| phase(f, Phase::Pure));
 const POST: Column = ("Post(us)", |f| phase(f, Phase::Post));
@@ -58,16 +50,18 @@ const LAUNCH: Column = ("Launch(us)", |f| phase(f, Phase::Launch));
 const KERNEL_LAUNCH: Column = ("KernelLaunch(us)", |f| phase(f, Phase::KernelLaunch));
 const INIT: Column = ("Init(us)", |f| phase(f, Phase::Init));
 
-/// Those that another tool has given any figure for.
-pub fn imported_columns(points: &[&Point]) -> Vec<Column> {
-    let mut columns = columns(points);
-    // Other tools time the mean over ranks, so Typical is that already.
-    columns.retain(|(title, _)| *title != RANK_MEAN.0);
-    columns.retain(|(_, cell)| points.iter().any(|point| cell(&point.figures).is_some()));
+/// Of another tool's points, only those that it has given any figure for.
+pub fn columns(points: &[&Point], is_imported: bool) -> Vec<Column> {
+    let mut columns = of_family(points);
+    if is_imported {
+        // Other tools time the mean over ranks, so Typical is that already.
+        columns.retain(|(title, _)| *title != RANK_MEAN.0);
+        columns.retain(|(_, cell)| points.iter().any(|point| cell(&point.figures).is_some()));
+    }
     columns
 }
 
-pub fn columns(points: &[&Point]) -> Vec<Column> {
+fn of_family(points: &[&Point]) -> Vec<Column> {
     let case = &points[0].case;
     let launch =
         points.iter().any(|p| (KERNEL_LAUNCH.1)(&p.figures).is_some()).then_some(KERNEL_LAUNCH);

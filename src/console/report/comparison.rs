@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::table::UNKNOWN;
 use super::{aligned, comment};
 use crate::model::comparison::{Change, Comparison, PointChange, Verdict};
-use crate::model::units::{percent_text, sizes_text, three_digits};
+use crate::model::units::{megabytes, micros, percent_text, sizes_text};
 
 pub const TITLES: [&str; 12] = [
     "# Size(B)",
@@ -70,18 +70,17 @@ fn block(points: &[PointChange]) -> Vec<String> {
 
 pub fn row(point: &PointChange) -> Vec<String> {
     let (time, tail) = (point.time, point.tail.unwrap_or(Change::absent(Verdict::Unsure)));
-    let micros = |nanoseconds: Option<f64>| Some(three_digits(nanoseconds? / 1000.0));
-    let megabytes = |nanoseconds: Option<f64>| Some(three_digits(point.rate(nanoseconds?)? / 1e6));
+    let rate = |nanoseconds: Option<f64>| point.rate(nanoseconds?).map(megabytes);
     let cells = [
         Some(point.size.to_string()),
-        megabytes(time.base_ns),
-        megabytes(time.new_ns),
-        micros(time.base_ns),
-        micros(time.new_ns),
+        rate(time.base_ns),
+        rate(time.new_ns),
+        time.base_ns.map(micros),
+        time.new_ns.map(micros),
         time.text(),
         time.interval_text(),
-        micros(tail.base_ns),
-        micros(tail.new_ns),
+        tail.base_ns.map(micros),
+        tail.new_ns.map(micros),
         tail.text(),
         tail.ci95.map(|_| tail.verdict.to_string()),
         Some(time.verdict.word()),

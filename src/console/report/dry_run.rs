@@ -8,7 +8,7 @@ use crate::console::profile::plan::{Plan, PlannedCase};
 use crate::console::run::admission::buffer_bytes;
 use crate::model::case::{Backend, Case};
 use crate::model::names::printable;
-use crate::model::units::{memory_text, sizes_text, three_digits};
+use crate::model::units::{counted, memory_text, sizes_text, three_digits};
 use crate::stats::batch_means::MIN_BATCHES;
 
 const LAUNCH_SECONDS: f64 = 0.3;
@@ -21,7 +21,7 @@ pub fn text(plan: &Plan, soak: Option<Duration>) -> String {
     for (index, planned @ PlannedCase { case, sizes, .. }) in plan.cases.iter().enumerate() {
         let largest = sizes.iter().max().copied().unwrap_or_default();
         let time = case_seconds(plan, planned);
-        points += sizes.len();
+        points += sizes.len() as u64;
         let mut row = vec![
             (index + 1).to_string(),
             sizes.len().to_string(),
@@ -52,7 +52,8 @@ pub fn text(plan: &Plan, soak: Option<Duration>) -> String {
     }
     let seconds = three_digits(expected_time(plan, soak).as_secs_f64());
     lines.push(format!(
-        "\n{points} points in about {seconds} s. Memory is the buffers of all ranks together."
+        "\n{} in about {seconds} s. Memory is the buffers of all ranks together.",
+        counted(points, "point")
     ));
     printable(&lines.join("\n")) + "\n"
 }

@@ -19,6 +19,9 @@ use super::links;
 use crate::model::names::printable;
 use crate::model::result::{FailureKind, RunResult};
 
+/// A longer cell, such as a list of a thousand sizes, shifts only its own row.
+const WIDEST: usize = 200;
+
 /// Writes to stdout. A reader that has left, as `head` does, is no error.
 pub fn print(text: &str) -> io::Result<()> {
     let mut stdout = io::stdout().lock();
@@ -85,7 +88,7 @@ pub fn comment(text: &str) -> String {
 pub fn aligned(rows: &[Vec<String>], is_number: impl Fn(usize) -> bool) -> Vec<String> {
     let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
     let width = |column| rows.iter().filter_map(|row| row.get(column)).map(String::len).max();
-    let widths: Vec<usize> = (0..columns).filter_map(width).collect();
+    let widths = Vec::from_iter((0..columns).filter_map(width).map(|width| width.min(WIDEST)));
     let line = |row: &Vec<String>| {
         let mut cells = row.iter().zip(&widths).enumerate().map(|(column, (cell, width))| {
             if is_number(column) { format!("{cell:>width$}") } else { format!("{cell:<width$}") }

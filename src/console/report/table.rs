@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use itertools::Itertools;
 
-use super::columns::{columns, imported_columns};
+use super::columns::columns;
 use super::{aligned, comment, comparison, imported, layers, matrix, variants};
 use crate::model::result::{Figures, Point, PointStatus, RunResult};
-use crate::model::units::{percent_text, size_text, sizes_text, three_digits};
+use crate::model::units::{counted, percent_text, size_text, sizes_text, three_digits};
 
 pub const UNKNOWN: &str = "-";
 /// A grid has hundreds of cells, most of them skipped for a reason of the same kind.
@@ -106,7 +106,7 @@ pub fn heading(result: &RunResult, points: &[Point], is_grid: bool) -> Vec<Strin
 }
 
 fn rows(points: &[&Point], is_grid: bool, is_imported: bool) -> Vec<String> {
-    let columns = if is_imported { imported_columns(points) } else { columns(points) };
+    let columns = columns(points, is_imported);
     let grid_titles = ["Op", "Datatype"].into_iter().filter(|_| is_grid);
     let titles =
         ["# Size(B)"].into_iter().chain(columns.iter().map(|column| column.0)).chain(grid_titles);
@@ -134,9 +134,9 @@ pub fn slump(points: &[Point]) -> Option<String> {
         moments.filter_map(move |moment| Some((moment.worst_ns / typical?, point, moment.at_s)))
     });
     let (ratio, point, at_s) = moments.max_by(|a, b| a.0.total_cmp(&b.0))?;
-    let sweeps = point.series.sweeps();
+    let sweeps = counted(point.series.sweeps(), "sweep");
     Some(format!(
-        "{sweeps} sweeps; the slowest took {} times the typical time, at {}, {at_s:.0} s into the run",
+        "{sweeps}; the slowest took {} times the typical time, at {}, {at_s:.0} s into the run",
         three_digits(ratio),
         size_text(point.size)
     ))

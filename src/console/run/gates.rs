@@ -7,6 +7,7 @@ use crate::console::profile::plan::PlannedCase;
 use crate::console::profile::require::Require;
 use crate::model::Member;
 use crate::model::case::Case;
+use crate::model::names::first_of;
 use crate::model::result::{Point, PointStatus, RunResult};
 use crate::model::setup::Launch;
 use crate::model::units::size_text;
@@ -59,12 +60,7 @@ pub fn missed(
     };
     let missed = points.iter().map(of_point).collect_vec();
     let first = missed.iter().position(|texts| !texts.is_empty())?;
-    let mut texts = missed.concat().into_iter().unique().collect_vec();
-    if texts.len() > SHOWN {
-        let more = format!("and {} more", texts.len() - SHOWN);
-        texts.splice(SHOWN.., [more]);
-    }
-    Some((first, texts.join("\n")))
+    Some((first, first_of(missed.concat().into_iter().unique(), SHOWN, "\n")))
 }
 
 #[cfg(test)]

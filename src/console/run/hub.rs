@@ -8,17 +8,16 @@ use std::sync::Arc;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use serde::{Deserialize, Serialize};
-use tokio::io::AsyncWriteExt;
-use tokio::net::tcp::OwnedReadHalf;
+use tokio::io::{AsyncRead, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
-use tokio_util::codec::{FramedRead, LinesCodec};
+use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
 
-use crate::model::protocol::{Down, Hello, Up};
+use crate::model::protocol::{Down, Hello, UP_FRAME_BYTES, Up};
+use crate::model::units::size_text;
 use crate::model::{Rank, VERSION};
 use crate::net::handshake::{Credentials, Proven, next_caller};
 
-const FRAME_BYTES: usize = 16 << 20;
 const FIRST_BUFFER: usize = 512;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -67,8 +66,6 @@ struct Hub {
     outboxes: RefCell<HashMap<Rank, UnboundedSender<Arc<str>>>>,
 }
 
-type Lines = FramedRead<OwnedReadHalf, LinesCodec>;
-
 impl Hub {
     fn send(&self, to: Option<Rank>, message: &Down) {
         let frame = || Arc::from(serde_json::to_string(message).expect("plain data") + "\n");
@@ -106,7 +103,7 @@ impl Hub {
             )));
         }
         let (reader, mut writer) = stream.into_split();
-        let codec = LinesCodec::new_with_max_length(FRAME_BYTES);
+        let codec = LinesCodec::new_with_max_length(UP_FRAME_BYTES);
         let mut lines = FramedRead::with_capacity(reader, codec, FIRST_BUFFER);
         let hello: Hello = serde_json::from_str(&lines.next().await?.ok()?).ok()?;
         let rank = hello.rank;
@@ -124,8 +121,14 @@ impl Hub {
             std::future::pending().await
         };
         let hear = async {
-            while let Some(message) = read(&mut lines).await {
-                self.tell(Incoming::Message(rank, message))?;
+            loop {
+                match read(&mut lines).await {
+                    Ok(Some(message)) => self.tell(Incoming::Message(rank, message))?,
+                    Ok(None) => break,
+                    Err(what) => {
+                        return self.tell(Incoming::Refused(format!("rank {rank} sent {what}")));
+                    }
+                }
             }
             self.tell(Incoming::Closed(rank))
         };
@@ -133,11 +136,45 @@ impl Hub {
     }
 }
 
-async fn read(lines: &mut Lines) -> Option<Up> {
-    if let Ok(message) = serde_json::from_str(&lines.next().await?.ok()?) {
-        return Some(message);
-    }
+/// `None` once the link has closed, be it in the middle of a line.
+async fn read(
+    lines: &mut FramedRead<impl AsyncRead + Unpin, LinesCodec>,
+) -> Result<Option<Up>, String> {
+    let mut next = async || match lines.next().await {
+        Some(Err(LinesCodecError::MaxLineLengthExceeded)) => {
+            Err(format!("a control frame over the limit of {}", size_text(UP_FRAME_BYTES as u64)))
+        }
+        line => Ok(line.and_then(Result::ok).map(|line| serde_json::from_str::<Up>(&line))),
+    };
+    let error = match next().await?.transpose() {
+        Ok(message) => return Ok(message),
+        Err(error) => error,
+    };
     // The report of a crash first ends whatever line was under way.
-    let next = serde_json::from_str(&lines.next().await?.ok()?).ok();
-    next.filter(|message| matches!(message, Up::Crashed { .. }))
+    match next().await? {
+        Some(Ok(crash @ Up::Crashed { .. })) => Ok(Some(crash)),
+        Some(_) => Err(format!("a damaged control frame: {error}")),
+        None => Ok(None),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    fn first_of(bytes: &[u8]) -> String {
+        let mut lines = FramedRead::new(bytes, LinesCodec::new_with_max_length(UP_FRAME_BYTES));
+        format!("{:?}", read(&mut lines).now_or_never().unwrap())
+    }
+
+    #[test]
+    fn a_bad_frame_is_told_from_a_rank_that_died_in_the_middle_of_one() {
+        assert_eq!(first_of(b"\"Done\"\n"), "Ok(Some(Done))");
+        assert_eq!(first_of(b"{\"Meas"), "Ok(None)");
+        assert!(first_of(b"{\"Meas\n{\"Crashed\":{\"signal\":11}}\n").contains("signal: 11"));
+        assert!(first_of(b"{\"Meas\n\"Done\"\n").contains("damaged"));
+        assert!(first_of(&vec![b'x'; UP_FRAME_BYTES + 1]).contains("over the limit of 16 MiB"));
+    }
 }

@@ -1,12 +1,12 @@
 //! Supervises a run: launch after launch, with everything that happens sent out as events.
 
 pub mod admission;
+mod control;
 mod failures;
 pub mod gates;
 mod gpus;
 mod hub;
 pub mod launch;
-mod links;
 mod passes;
 mod progress;
 mod ranks;
@@ -22,6 +22,7 @@ mod watchdog;
 use std::cell::{Cell, Ref, RefCell};
 use std::collections::HashSet;
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -45,7 +46,7 @@ pub struct Options {
     pub seed: u64,
     /// As typed, and as read.
     pub injection: Option<(String, Injection)>,
-    pub baseline: Option<Baseline>,
+    pub baseline: Option<Arc<Baseline>>,
     /// How long to go on measuring.
     pub soak: Option<Duration>,
 }
@@ -107,7 +108,7 @@ pub fn supervise(
         site: RefCell::new(Site::current()),
         result: RefCell::new(planned),
     };
-    let of_baseline = options.baseline.as_ref().and_then(Baseline::warning);
+    let of_baseline = options.baseline.as_deref().and_then(Baseline::warning);
     plan.warnings.iter().cloned().chain(of_baseline).for_each(|warning| run.warn(warning));
     if let Some((typed, _)) = &options.injection {
         run.warn(format!(

@@ -7,6 +7,7 @@ use super::{Run, Trouble};
 use crate::console::compare::gate::{Baseline, CONFIRMATIONS};
 use crate::console::profile::plan::LaunchKey;
 use crate::model::event::Event;
+use crate::model::units::counted;
 
 /// A job's first second is often disturbed, so a confirming launch counts only what follows.
 const SETTLING: Duration = Duration::from_secs(1);
@@ -35,11 +36,11 @@ impl Sweeps {
         self != Sweeps::Confirming || nth > 0 && ready_at.elapsed() >= SETTLING
     }
 
-    pub fn are_enough(self, counted: u32, into_run: Duration) -> bool {
+    pub fn are_enough(self, sweeps: u32, into_run: Duration) -> bool {
         match self {
             Sweeps::One => true,
             Sweeps::Until(end) => into_run >= end,
-            Sweeps::Confirming => counted >= CONFIRMING_SWEEPS,
+            Sweeps::Confirming => sweeps >= CONFIRMING_SWEEPS,
         }
     }
 }
@@ -85,17 +86,17 @@ impl Run<'_> {
         let failures_before = self.result().failures.len();
         for attempt in 1..=CONFIRMATIONS {
             let mut suspects = baseline.suspects(&self.result());
-            suspects.retain(|point| !self.has_ended(self.result().points[*point].case_index));
+            suspects.retain(|points| !self.has_ended(self.result().points[points[0]].case_index));
             // A launch that went down would do so again.
             if suspects.is_empty() || self.result().failures.len() > failures_before {
                 break;
             }
             let stage = format!(
-                "confirming {} suspects: launch {attempt} of at most {CONFIRMATIONS}",
-                suspects.len()
+                "confirming {}: launch {attempt} of at most {CONFIRMATIONS}",
+                counted(suspects.len() as u64, "suspect")
             );
             self.emit(Event::Progress { stage, span: [1.0; 2] });
-            self.set_due(suspects);
+            self.set_due(suspects.concat());
             for (key, cases) in launches {
                 let pass = Pass { sweeps: Sweeps::Confirming, is_last: true };
                 self.launch_until_done(key, cases.clone(), pass).await?;

@@ -1,22 +1,22 @@
 //! The ranks of one launch, under watch: their messages in order, or the trouble that ends them.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tokio::time::{Interval, MissedTickBehavior};
 
+use super::control::Links;
 use super::hub::Incoming;
-use super::links::Links;
 use super::stop::Stop;
 use super::watchdog::{Stall, Watchdog};
 use super::{Emit, Trouble};
 use crate::console::launch::Recipe;
-use crate::console::launch::layout::some_of;
 use crate::console::launch::processes::Processes;
 use crate::model::Rank;
 use crate::model::event::{Event, Waiting};
+use crate::model::names::some_of;
 use crate::model::protocol::{Down, Hello, Up};
 use crate::model::result::FailureKind;
 use crate::net::host_name;
@@ -36,7 +36,7 @@ pub struct Ranks<'a> {
     /// How long each rank took to dial in.
     pub joined_after: Vec<Duration>,
     /// Their links have closed, so their process ids may be someone else's by now.
-    gone: Vec<Rank>,
+    gone: HashSet<Rank>,
     /// Heard during the aftermath of a failure, and still to be reported.
     late: VecDeque<(Rank, Up)>,
     /// The ranks that failed, crashed or went, as they were heard of.
@@ -84,7 +84,7 @@ impl<'a> Ranks<'a> {
             recipe,
             absent: count as usize,
             joined: (0..count).map(|_| None).collect(),
-            gone: Vec::new(),
+            gone: HashSet::new(),
             late: VecDeque::new(),
             troubled: Vec::new(),
             silent: Vec::new(),
@@ -242,10 +242,15 @@ impl<'a> Ranks<'a> {
                 Err(Trouble::Failed { kind, point, message })
             }
             Incoming::Message(rank, Up::Crashed { signal, point }) => {
-                self.troubled.push((FailureKind::Crash, rank));
+                // UCX aborts when a peer's memory goes. A launcher, in turn, ends the peers of one that aborts.
+                let follows = signal == libc::SIGABRT
+                    && !self.gone.is_empty()
+                    && self.recipe.invocations.len() > 1;
+                let kind = if follows { FailureKind::Error } else { FailureKind::Crash };
+                self.troubled.push((kind, rank));
                 let signal = Signal::try_from(signal).map_or("an unknown signal", Signal::as_str);
                 let message = format!("{} crashed with {signal}", self.name(rank));
-                Err(Trouble::Failed { kind: FailureKind::Crash, point, message })
+                Err(Trouble::Failed { kind, point, message })
             }
             Incoming::Message(rank, message) => {
                 if matches!(message, Up::Share { .. } | Up::Ready(_) | Up::Done) {
@@ -255,7 +260,7 @@ impl<'a> Ranks<'a> {
                 Ok(Some(Heard::Message(rank, message)))
             }
             Incoming::Closed(rank) => {
-                self.gone.push(rank);
+                self.gone.insert(rank);
                 self.troubled.push((FailureKind::RankLost, rank));
                 let message = format!("{} was killed, or it ended by itself", self.name(rank));
                 Err(Trouble::failed(FailureKind::RankLost, message))

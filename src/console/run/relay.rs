@@ -16,7 +16,7 @@ use tokio_util::codec::{FramedRead, LinesCodec};
 
 use super::hub::{self, Incoming, Order};
 use crate::console::launch::own_program;
-use crate::model::protocol::TOKEN_VARIABLE;
+use crate::model::protocol::{DOWN_FRAME_BYTES, TOKEN_VARIABLE};
 use crate::net;
 use crate::net::handshake::Credentials;
 
@@ -79,7 +79,7 @@ async fn carry<Out: Serialize, In: DeserializeOwned>(
         None
     };
     let read = async {
-        let mut lines = FramedRead::new(reader, LinesCodec::new());
+        let mut lines = FramedRead::new(reader, LinesCodec::new_with_max_length(DOWN_FRAME_BYTES));
         loop {
             arriving.send(serde_json::from_str(&lines.next().await?.ok()?).ok()?).ok()?;
         }

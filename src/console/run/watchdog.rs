@@ -103,7 +103,8 @@ impl Watchdog {
         let silence = joined().map(|(_, (heard, _))| now - *heard).max().unwrap_or_default();
         let is_silent = |heard: Instant| now - heard > self.ping_interval() * 5 / 2;
         Stall {
-            lasted: silence.max((now - self.last_progress).saturating_sub(expected * SLACK)),
+            lasted: silence
+                .max((now - self.last_progress).saturating_sub(expected.saturating_mul(SLACK))),
             silent: joined()
                 .filter(|(_, (heard, _))| is_silent(*heard))
                 .map(|(rank, _)| rank)

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use etcetera::BaseStrategy;
 
-pub use self::open::{open, open_both, open_with};
+pub use self::open::{from_text, open, open_both, open_with};
 use crate::model::event::Event;
 use crate::model::result::{RunResult, RunStatus};
 

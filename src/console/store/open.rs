@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use crate::console::import::{self, Hints, Untold};
 use crate::model::VERSION;
+use crate::model::links::MAX_HOSTS;
 use crate::model::result::{FORMAT, RunResult};
 use crate::model::units::{GIB, size_text};
 
@@ -26,11 +27,15 @@ pub fn open(path: &Path) -> Result<RunResult> {
 
 /// `hints` are for another tool's output.
 pub fn open_with(path: &Path, hints: &Hints) -> Result<RunResult> {
-    let opened = read(path).and_then(|text| match text.trim_start().starts_with('{') {
-        true => parse(&text),
-        false => import::read(&path.display().to_string(), &text, hints),
-    });
+    let opened = read(path).and_then(|text| from_text(&path.display().to_string(), &text, hints));
     opened.with_context(|| format!("cannot open {}", path.display()))
+}
+
+pub fn from_text(name: &str, text: &str, hints: &Hints) -> Result<RunResult> {
+    match text.trim_start().starts_with('{') {
+        true => parse(text),
+        false => import::read(name, text, hints),
+    }
 }
 
 pub fn open_both(base: &Path, new: &Path, hints: &Hints) -> Result<[RunResult; 2]> {
@@ -106,6 +111,12 @@ fn whole(result: RunResult) -> Result<RunResult> {
             point.by_launch.iter().all(|figure| figure.launch < result.launches.len()),
             "it is damaged: point {index} names a launch that it does not have"
         );
+        ensure!(point.case.threads != Some(0), "it is damaged: point {index} has no thread");
     }
+    let missing = result.comparison.iter().flat_map(|it| &it.links).map(|change| change.missing);
+    ensure!(
+        missing.max() <= Some(MAX_HOSTS * MAX_HOSTS),
+        "it is damaged: too many pairs are missing"
+    );
     Ok(result)
 }

@@ -3,7 +3,6 @@
 use itertools::Itertools;
 
 use super::dialog::Dialog;
-use super::text::{counted, micros};
 use super::view::failure::hex_view;
 use super::watch::Watch;
 use crate::console::launch::command_line;
@@ -11,7 +10,7 @@ use crate::console::report::imported;
 use crate::model::catalogue::{Form, Headline, Pattern, Peers, Shape};
 use crate::model::result::{IntervalFrom, Point, ValidationStatus};
 use crate::model::setup::Launch;
-use crate::model::units::{size_text, three_digits};
+use crate::model::units::{counted, megabytes, micros, size_text};
 
 type Rows = Vec<(&'static str, String)>;
 
@@ -111,15 +110,12 @@ fn figures(point: &Point) -> Rows {
             "MB/s",
             format!(
                 "{}: all bytes over all time, so a stall lowers it. 1 MB is 10^6 bytes.",
-                three_digits(rate / 1e6)
+                megabytes(rate)
             ),
         )
     }));
     rows.extend(figures.busbw.map(|rate| {
-        (
-            "busbw",
-            format!("{} MB/s: by the sizes and factors of nccl-tests.", three_digits(rate / 1e6)),
-        )
+        ("busbw", format!("{} MB/s: by the sizes and factors of nccl-tests.", megabytes(rate)))
     }));
     rows.extend(figures.overlap.map(|share| {
         (
@@ -140,7 +136,7 @@ fn beside_osu(point: &Point) -> String {
         |value: Option<String>| value.map(|value| format!(": {value} here")).unwrap_or_default();
     let in_micros = |ns: Option<f64>| here(ns.map(|ns| micros(ns) + " µs"));
     if benchmark.headline() == Headline::Rate {
-        let rate = here(figures.bytes_per_s.map(|rate| three_digits(rate / 1e6) + " MB/s"));
+        let rate = here(figures.bytes_per_s.map(|rate| megabytes(rate) + " MB/s"));
         return format!(
             "{peer} prints the same rate{rate}. It warms up for less, and so can read lower."
         );

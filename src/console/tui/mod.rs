@@ -35,7 +35,6 @@ use self::state::State;
 use self::terminal::Terminal;
 use self::update::{Effect, Input, update};
 use self::watch::{Origin, Watch};
-use super::compare::gate::Baseline;
 use super::report::{dry_run, note};
 use super::request::{Outcome, Prepared};
 use super::run::stop::Stop;
@@ -156,10 +155,7 @@ impl Console<'_> {
         self.end_run();
         self.end_search();
         let Prepared { request, store, .. } = &prepared;
-        let baseline =
-            request.options.baseline.as_ref().map(|Baseline { name, result, margin }| {
-                Arc::new(Baseline { name: name.clone(), result: result.clone(), margin: *margin })
-            });
+        let baseline = request.options.baseline.clone();
         let origin = Origin::Started {
             form: form.map(Box::new),
             plan: Box::new(request.plan.clone()),

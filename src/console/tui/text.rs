@@ -3,11 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use itertools::Itertools;
 use ratatui::text::Span;
 
 use crate::model::names::printable;
-use crate::model::units::three_digits;
 
 pub fn width(text: &str) -> usize {
     Span::raw(text).width()
@@ -62,13 +60,6 @@ pub fn clock(time: Duration) -> String {
     }
 }
 
-/// `1 point`, `90,000 points`
-pub fn counted(count: u64, noun: &str) -> String {
-    let digits = count.to_string();
-    let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).join(",");
-    format!("{groups} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
 /// As [`fit`], but cut in the middle: a case's name is told from its neighbours' by its end.
 pub fn fit_ends(text: &str, columns: usize) -> String {
     let line = fit(text, usize::MAX);
@@ -109,9 +100,4 @@ pub fn told_apart(paths: [&Path; 2]) -> [String; 2] {
     };
     let mut longer = (1..=depths[0].max(depths[1])).map(ends);
     longer.find(|[one, other]| one != other).unwrap_or_else(|| paths.map(file_name))
-}
-
-/// Nanoseconds as microseconds, to three digits.
-pub fn micros(nanoseconds: f64) -> String {
-    three_digits(nanoseconds / 1e3)
 }

@@ -122,6 +122,8 @@ pub struct Reading {
 }
 
 impl Metric {
+    /// Bandwidth is judged first: it can tell sending from receiving.
+    pub const ALL: [Metric; 2] = [Metric::Bandwidth, Metric::Latency];
     /// Puts a second's bytes on the scale of nanoseconds, so that costs are positive.
     const BYTES: f32 = 1e15;
 

@@ -13,6 +13,7 @@ use crate::model::catalogue::Pattern;
 use crate::model::collective::{Collective, Root};
 use crate::model::units::MIB;
 use crate::stats::batch_means::MIN_BATCHES;
+use crate::worker::verify::payload::mix;
 use crate::worker::workload::Batch;
 
 pub const MAX_BATCH: u32 = 1 << 15;
@@ -89,6 +90,9 @@ pub fn measure(
             ..Progress::default()
         }));
         while !open.is_empty() {
+            if case.shuffle == Some(true) {
+                open.sort_by_key(|it| mix(u64::from(it.record.rounds) << 32 | it.index as u64));
+            }
             open.iter_mut().try_for_each(|point| schedule.visit(point))?;
             open.retain(|point| !point.finished);
         }
@@ -346,6 +350,19 @@ mod tests {
             simulate(pingpong(), 5, |batch| if (12..27).contains(&batch) { 600 } else { 200 });
         let typical = fabric.finals.iter().map(|figures| figures.time_ns.as_ref().unwrap().typical);
         assert_eq!(typical.collect::<Vec<_>>(), [200.0; 5]);
+    }
+
+    #[test]
+    fn a_shuffle_gives_each_round_its_own_order() {
+        let rounds = |shuffle| {
+            let batches = simulate(Case { shuffle, ..pingpong() }, 12, |_| 200).batches;
+            let mut visits = Vec::from_iter(batches.iter().map(|batch| batch.point));
+            visits.dedup();
+            [visits[..12].to_vec(), visits[visits.len() - 12..].to_vec()]
+        };
+        let ([first, last], [rising, _]) = (rounds(Some(true)), rounds(None));
+        assert!(rising.is_sorted() && !first.is_sorted() && first != last);
+        assert!(rising.iter().all(|point| first.contains(point) && last.contains(point)));
     }
 
     #[test]

@@ -86,7 +86,9 @@ fn the_job_is_cancelled(cluster: &Cluster, flags: &str) {
         Some(job) => drop(cluster.control(&format!("exec scancel {job}"))),
         None => {
             let mut processes = cluster.processes().into_iter();
-            let launcher = processes.find(|(_, line)| line.trim() == launch.command.join(" "));
+            // Open MPI 5's mpirun becomes another program.
+            let arguments = launch.command[1..].join(" ");
+            let launcher = processes.find(|(_, line)| line.trim().ends_with(&arguments));
             send(launcher.unwrap().0, Signal::SIGTERM);
         }
     });

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, Instant};
 
-use crate::support::{Finished, Scene, files_in};
+use crate::support::{Finished, Scene, files_in, program};
 
 /// Ends the test where no cluster can be made. CI must be able to.
 macro_rules! cluster {
@@ -19,6 +19,8 @@ macro_rules! cluster {
 
 mod faults;
 mod links;
+#[cfg(feature = "mpi")]
+mod manual;
 mod runs;
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/test-cluster");
@@ -86,7 +88,7 @@ impl Cluster {
     fn assert_no_worker_is_left(&self) {
         self.assert_clears_up(|| {
             let lines = self.processes().into_iter().map(|(_, line)| line);
-            lines.filter(|line| line.contains("debug/fabscope")).collect()
+            lines.filter(|line| line.contains(&program())).collect()
         });
     }
 

@@ -73,7 +73,7 @@ fn a_talkative_launcher_stays_out_of_the_json_and_the_csv() {
     let case = "--benchmark pingpong,bandwidth --backend mpi --sizes 1..8";
     let json = scene.run(&format!("fabscope run {case} {launch} --json -o r.json")).exits(0).stdout;
     let result: fabscope::model::result::RunResult = serde_json::from_str(&json).unwrap();
-    assert!(result.launches[0].output.iter().any(|line| line.contains("MCW rank")));
+    assert!(result.launches[0].output.iter().any(|line| line.contains(" 0 bound to ")));
 
     let csv = scene.run("fabscope export r.json --format csv").exits(0).stdout;
     let rows = csv_rows(&csv);

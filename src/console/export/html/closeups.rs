@@ -10,7 +10,7 @@ use super::axis::Axis;
 use super::chart::{Chart, SMALL};
 use crate::console::export::findings::{Judged, Tone};
 use crate::model::result::Point;
-use crate::model::units::{size_text, three_digits};
+use crate::model::units::{micros, size_text};
 use crate::stats::histogram::TimeHistogram;
 
 /// Of each kind in a report. They are most of its bytes and of the time it takes.
@@ -111,7 +111,7 @@ fn histogram(point: &Point) -> Option<Markup> {
         .collect_vec();
     let times = point.figures.time_ns.as_ref()?;
     let marks = [("p50", times.p50), ("p99", times.p99)].into_iter();
-    let marks = marks.filter_map(|(name, ns)| Some(format!("{name} {}", three_digits(ns? / 1e3))));
+    let marks = marks.filter_map(|(name, ns)| Some(format!("{name} {}", micros(ns?))));
     let title = [name(point)].into_iter().chain(marks).join(" · ");
     // From below 1, so that a single sample shows.
     chart.y = Axis::logarithmic(&title, bars.iter().map(|bar| bar.1).chain([0.65, 100.0]))?;

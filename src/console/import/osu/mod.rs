@@ -5,6 +5,8 @@ mod title;
 
 use anyhow::{Result, ensure};
 
+use strum::VariantArray;
+
 use self::columns::Column;
 use self::title::Title;
 use super::commands::Command;
@@ -113,23 +115,10 @@ fn set_key(case: &mut Case, comment: &str) -> Result<bool, String> {
             case.window = count(window);
         }
         ["Window", "creation:", call] => {
-            case.rma_window = match call {
-                "MPI_Win_create" => Some(RmaWindow::Create),
-                "MPI_Win_allocate" => Some(RmaWindow::Allocate),
-                "MPI_Win_create_dynamic" => Some(RmaWindow::Dynamic),
-                _ => None,
-            }
+            case.rma_window = RmaWindow::VARIANTS.iter().copied().find(|it| it.mpi_call() == call);
         }
         ["Synchronization:", call] => {
-            case.sync = match call {
-                "MPI_Win_flush" => Some(RmaSync::Flush),
-                "MPI_Win_flush_local" => Some(RmaSync::FlushLocal),
-                "MPI_Win_lock/unlock" => Some(RmaSync::Lock),
-                "MPI_Win_lock_all/unlock_all" => Some(RmaSync::LockAll),
-                "MPI_Win_fence" => Some(RmaSync::Fence),
-                "MPI_Win_post/start/complete/wait" => Some(RmaSync::Pscw),
-                _ => None,
-            }
+            case.sync = RmaSync::VARIANTS.iter().copied().find(|it| it.mpi_call() == call);
         }
         ["Send", "Buffer", "on", first, _, "and", .., "on", second, _]
         | ["Rank", "0", "Memory", "on", first, _, "and", .., "on", second, _] => {

@@ -9,11 +9,11 @@ use ratatui::widgets::{Paragraph, Widget};
 
 use super::Chart;
 use crate::console::tui::look::{ACCENT, DOUBT, FAINT, GOOD};
-use crate::console::tui::text::{cell, counted, micros, width};
+use crate::console::tui::text::{cell, width};
 use crate::console::tui::view::pane;
 use crate::console::tui::watch::Watch;
 use crate::model::result::{Phase, Point, RankMean};
-use crate::model::units::size_text;
+use crate::model::units::{counted, micros, size_text};
 
 pub static RANKS: Chart =
     Chart::new("ranks", |_, point| point.figures.by_rank.is_some(), draw_ranks);

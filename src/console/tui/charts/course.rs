@@ -8,11 +8,10 @@ use ratatui::style::Style;
 use super::Chart;
 use super::plot::{Axis, Plot};
 use crate::console::tui::look::{ACCENT, DOUBT};
-use crate::console::tui::text::counted;
 use crate::console::tui::view::pane;
 use crate::console::tui::watch::Watch;
 use crate::model::result::Point;
-use crate::model::units::size_text;
+use crate::model::units::{counted, size_text};
 
 pub static SOAK: Chart = Chart::new("soak", |_, point| !point.series.is_empty(), draw_soak);
 pub static LAUNCHES: Chart =
@@ -28,7 +27,7 @@ fn draw_soak(_: &Watch, point: &Point, area: Rect, buffer: &mut Buffer) {
     let moments = point.series.moments();
     let merged = moments.iter().filter(|moment| moment.sweeps > 1);
     let worst = merged.map(|moment| (moment.at_s, moment.worst_ns, SPECIAL)).collect_vec();
-    let sweeps = moments.iter().fold(0, |sum, moment| moment.sweeps.saturating_add(sum));
+    let sweeps = point.series.sweeps();
     let note = if worst.is_empty() { counted(sweeps, "sweep") } else { "+ slowest sweep".into() };
     let dots = worst.into_iter().chain(moments.iter().map(|it| (it.at_s, it.typical_ns, USUAL)));
     let title = format!("{}: typical µs by second", size_text(point.size));

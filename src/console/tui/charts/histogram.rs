@@ -8,11 +8,11 @@ use ratatui::style::Style;
 use super::Chart;
 use super::plot::{Axis, Plot};
 use crate::console::tui::look::{ACCENT, DOUBT, STRONG};
-use crate::console::tui::text::{counted, width};
+use crate::console::tui::text::width;
 use crate::console::tui::view::{pane, table};
 use crate::console::tui::watch::Watch;
 use crate::model::result::{Point, Times};
-use crate::model::units::{size_text, three_digits};
+use crate::model::units::{counted, size_text, three_digits};
 
 pub static CHART: Chart = Chart::new("histogram", |_, _| true, draw);
 

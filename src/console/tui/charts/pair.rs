@@ -6,10 +6,9 @@ use ratatui::layout::Rect;
 use super::histogram::draw_bar;
 use super::plot::{Axis, Plot};
 use crate::console::tui::look::ACCENT;
-use crate::console::tui::text::{counted, micros};
 use crate::console::tui::view::pane;
 use crate::model::links::{Edge, LinkMap};
-use crate::model::units::size_text;
+use crate::model::units::{counted, micros, size_text};
 
 pub fn draw(map: &LinkMap, edge: Edge, area: Rect, buffer: &mut Buffer) {
     let sketch = map.pairs.get(edge).and_then(|pair| pair.histogram);

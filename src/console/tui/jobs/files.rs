@@ -50,7 +50,8 @@ impl NewFile {
         let (text, news) = match &self.content {
             Content::Export { format, name, result, baseline } => {
                 let base = baseline.as_ref().map(|it| Side { name: &it.name, result: &it.result });
-                let text = export::render(*format, Side { name, result }, base)?;
+                let margin = baseline.as_ref().map(|it| it.margin);
+                let (text, _) = export::render(*format, Side { name, result }, base, margin)?;
                 (text, format!("Exported to {shown}"))
             }
             Content::Profile(form) => {

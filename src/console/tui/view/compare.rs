@@ -16,10 +16,10 @@ use crate::console::tui::jobs::comparisons::Compared;
 use crate::console::tui::look::{ACCENT, BAD, DOUBT, FAINT, GOOD, STRONG};
 use crate::console::tui::screens::compare::{all, chosen, findings};
 use crate::console::tui::state::State;
-use crate::console::tui::text::{counted, fit, micros, wrap};
+use crate::console::tui::text::{fit, wrap};
 use crate::model::case::Case;
 use crate::model::comparison::{Change, Comparison, PointChange, Verdict, signed_percent};
-use crate::model::units::{percent_text, size_text, three_digits};
+use crate::model::units::{counted, megabytes, micros, percent_text, size_text};
 
 /// All but the plot.
 const FIGURES_WIDTH: usize = 62;
@@ -101,7 +101,7 @@ fn notes(state: &State, compared: &Compared, selected: usize) -> Vec<String> {
     let Some(point) = compared.points().get(selected) else { return notes };
     let tail =
         point.tail.filter(|tail| tail.verdict == Verdict::Slower).and_then(|tail| tail.text());
-    let rate = |ns: Option<f64>| Some(three_digits(point.rate(ns?)? / 1e6));
+    let rate = |ns: Option<f64>| point.rate(ns?).map(megabytes);
     let rates = rate(point.time.base_ns)
         .zip(rate(point.time.new_ns))
         .map(|(base, new)| format!("{base} → {new} MB/s"));

@@ -12,7 +12,8 @@ use super::{JOINED, pane};
 use crate::console::tui::look::{ACCENT, BAD, FAINT};
 use crate::console::tui::screens::history::is_baseline;
 use crate::console::tui::state::State;
-use crate::console::tui::text::{cell, counted, file_name, fit, wrap};
+use crate::console::tui::text::{cell, file_name, fit, wrap};
+use crate::model::units::counted;
 
 const DETAIL_HEIGHT: u16 = 8;
 const STARTED_WIDTH: usize = 20;

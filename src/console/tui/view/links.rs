@@ -15,9 +15,10 @@ use crate::console::tui::charts;
 use crate::console::tui::look::{BAD, DOUBT, FAINT, GOOD, STRONG};
 use crate::console::tui::screens::links::{Place, map_of};
 use crate::console::tui::state::State;
-use crate::console::tui::text::{counted, fit, wrap};
+use crate::console::tui::text::{fit, wrap};
 use crate::model::comparison::Comparison;
 use crate::model::links::{LinkMap, Metric};
+use crate::model::units::counted;
 
 const HOW_TO_BEGIN: &str = "`fabscope links --hosts 'cn[01-16]'` scans every pair of hosts and \
     shows it here. A saved map opens on screen 5.";
@@ -105,9 +106,7 @@ fn draw_pair(map: &LinkMap, place: &Place, area: Rect, buffer: &mut Buffer) {
         let of = |metric: Metric| {
             Some(metric.text(map.pairs.get(edge)?.figure(metric)?).replace("us", "µs"))
         };
-        [Metric::Bandwidth, Metric::Latency]
-            .map(|metric| of(metric).unwrap_or("…".into()))
-            .join(", ")
+        Metric::ALL.map(|metric| of(metric).unwrap_or("…".into())).join(", ")
     };
     let mut all = Vec::new();
     match &pair.reason {

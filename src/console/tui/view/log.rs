@@ -6,8 +6,9 @@ use ratatui::text::Line;
 use ratatui::widgets::{Paragraph, Widget};
 
 use super::pane;
-use crate::console::tui::text::{counted, wrap};
+use crate::console::tui::text::wrap;
 use crate::console::tui::watch::Watch;
+use crate::model::units::counted;
 
 pub fn draw(watch: &Watch, scroll: usize, area: Rect, buffer: &mut Buffer) {
     let log = &watch.shown().log;

@@ -10,8 +10,9 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Clear, Padding, Paragraph, Widget};
 
 use crate::console::tui::look::{ACCENT, FAINT, STRONG};
-use crate::console::tui::text::{cell, counted, fit, width, wrap};
+use crate::console::tui::text::{cell, fit, width, wrap};
 use crate::model::names::printable;
+use crate::model::units::counted;
 
 const WIDEST_POPUP: u16 = 100;
 

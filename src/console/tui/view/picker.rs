@@ -15,7 +15,8 @@ use crate::console::tui::jobs::preview::{Preview, Row};
 use crate::console::tui::look::{ACCENT, BAD, DOUBT, FAINT, STRONG};
 use crate::console::tui::screens::profiles::{BUILT_IN_PLACE, Picker};
 use crate::console::tui::state::State;
-use crate::console::tui::text::{cell, clock, counted, file_name, fit, fit_ends, width, wrap};
+use crate::console::tui::text::{cell, clock, file_name, fit, fit_ends, width, wrap};
+use crate::model::units::counted;
 
 pub const FIELDS_PER_ROW: usize = 3;
 const LABEL_WIDTH: usize = 10;

@@ -11,7 +11,8 @@ use crate::console::tui::dialog::Dialog;
 use crate::console::tui::look::{BAD, DOUBT, FAINT, GOOD};
 use crate::console::tui::run::Run;
 use crate::console::tui::state::State;
-use crate::console::tui::text::{counted, file_name, fit, width};
+use crate::console::tui::text::{file_name, fit, width};
+use crate::model::units::counted;
 
 pub type Styled = (String, Style);
 

@@ -9,8 +9,9 @@ use crate::console::tui::look::{ACCENT, BAD, DOUBT, STRONG};
 use crate::console::tui::run::standing;
 use crate::console::tui::screens::SCREENS;
 use crate::console::tui::state::State;
-use crate::console::tui::text::{clock, counted, width};
+use crate::console::tui::text::{clock, width};
 use crate::console::tui::watch::{Origin, Watch};
+use crate::model::units::counted;
 
 pub fn draw(state: &State, area: Rect, buffer: &mut Buffer) {
     let mut tabs = Line::from(Span::styled("fabscope ", ACCENT.bold()));

@@ -21,14 +21,14 @@ pub fn connect(mut endpoint: Endpoint, wiring: &Wiring, cq_data: bool) -> Result
     let is_shm = endpoint.terms().provider == "shm";
     // `shm` names its file when the endpoint is opened, and creates it when it is enabled.
     let own_file = if is_shm { shm_file(&endpoint.name()?) } else { None };
-    own_file.iter().cloned().for_each(leftovers::register);
+    if is_shm {
+        // A rank that is killed cannot remove its file, but those that outlive it can.
+        let names = exchange_names(&endpoint, wiring)?;
+        names.iter().filter_map(|name| shm_file(name)).for_each(leftovers::register);
+    }
     endpoint.enable()?;
 
     let names = exchange_names(&endpoint, wiring)?;
-    if is_shm {
-        // A rank that is killed from here on cannot remove its file, but those that outlive it can.
-        names.iter().filter_map(|name| shm_file(name)).for_each(leftovers::register);
-    }
     endpoint.reach(wiring.me, names)?;
     let is_reliable = endpoint.terms().is_reliable();
     let mut link = Link::new(endpoint, wiring, cq_data)?;

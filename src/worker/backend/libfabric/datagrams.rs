@@ -175,10 +175,11 @@ impl Datagrams {
         let place = self.awaited.iter().position(|a| (a.from, a.number) == (from, number));
         if let Some(Awaited { into, nth, .. }) = place.and_then(|place| self.awaited.remove(place))
         {
+            let is_exact = endpoint.reports_lengths();
             let body = self.ring.body(endpoint, slot);
             let len = body.len().min(into.len);
             self.reliable.memory()[into.offset..][..len].copy_from_slice(&body[..len]);
-            self.lengths[nth] = len;
+            self.lengths[nth] = if is_exact { body.len() } else { len };
         }
         true
     }

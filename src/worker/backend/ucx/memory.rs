@@ -1,6 +1,7 @@
 //! Memory that other members may access, and the key to another's.
 #![allow(unsafe_code)]
 
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::{ptr, slice};
 
@@ -30,8 +31,8 @@ pub struct Exposed {
     /// What UCX takes the memory for.
     memory_type: ucs_memory_type_t,
     is_on_gpu: bool,
-    /// The memory, unless UCX allocated it.
-    _own: Option<(Arena, Span)>,
+    /// The memory, unless UCX allocated it. After an error it stays, since a peer may still write.
+    own: ManuallyDrop<Option<(Arena, Span)>>,
 }
 
 /// Every operation finds out the type of its buffer by itself, and a wrong guess is a crash.
@@ -57,9 +58,8 @@ impl Exposed {
     /// Within a host, only what UCX allocates itself can be reached without the target's help.
     pub fn new(worker: &Worker, exposure: Exposure, kind: RmaWindow) -> Result<Exposed> {
         let (len, is_on_gpu) = (exposure.bytes, exposure.on_gpu.is_some());
-        let mut own = (kind != RmaWindow::Allocate)
-            .then(|| Arena::holding(exposure.on_gpu, len))
-            .transpose()?;
+        let own = (kind != RmaWindow::Allocate).then(|| Arena::holding(exposure.on_gpu, len));
+        let mut own = ManuallyDrop::new(own.transpose()?);
         let fields = UCP_MEM_MAP_PARAM_FIELD_ADDRESS
             | UCP_MEM_MAP_PARAM_FIELD_LENGTH
             | UCP_MEM_MAP_PARAM_FIELD_FLAGS;
@@ -87,7 +87,7 @@ impl Exposed {
             // SAFETY: UCX has allocated this much. Touching it keeps page faults out of timed loops.
             unsafe { start.write_bytes(0, len) };
         }
-        Ok(Exposed { handle, start, len, memory_type: mapped.mem_type, is_on_gpu, _own: own })
+        Ok(Exposed { handle, start, len, memory_type: mapped.mem_type, is_on_gpu, own })
     }
 
     pub fn door(&self, worker: &Worker) -> Result<Door> {
@@ -112,7 +112,9 @@ impl Exposed {
     pub fn close(self, worker: &Worker) -> Result<()> {
         // SAFETY: every operation on it has ended.
         let status = unsafe { worker.library.ucp_mem_unmap(worker.context.handle, self.handle) };
-        worker.library.check("ucp_mem_unmap", status)
+        worker.library.check("ucp_mem_unmap", status)?;
+        drop(ManuallyDrop::into_inner(self.own));
+        Ok(())
     }
 }
 

@@ -20,7 +20,7 @@ const SCRATCH: usize = 64;
 const LOCAL_ACCESS: u32 = sys::FI_SEND | sys::FI_RECV | sys::FI_READ | sys::FI_WRITE;
 const REMOTE_ACCESS: u32 = sys::FI_REMOTE_READ | sys::FI_REMOTE_WRITE;
 
-/// The region closes before its memory goes.
+/// The region closes before its memory goes. If the provider refuses that, the memory stays.
 pub struct Block {
     region: Option<Object<fid_mr>>,
     pub arena: Arena,
@@ -44,7 +44,7 @@ impl Block {
     }
 
     pub fn deregister(&mut self) {
-        self.region = None;
+        self.region.take_if(Object::close);
     }
 
     pub fn leak(&mut self) {
@@ -59,10 +59,20 @@ impl Block {
     }
 }
 
+impl Drop for Block {
+    fn drop(&mut self) {
+        self.deregister();
+        if self.region.is_some() {
+            self.leak();
+        }
+    }
+}
+
 impl Endpoint {
     fn allocate(&mut self, bytes: usize, extra: usize, access: Option<u32>) -> Result<Block> {
         let len = bytes.next_multiple_of(PAGE as usize);
-        let mut block = Block { len, ..Block::unregistered(len + SCRATCH + extra)? };
+        let mut block = Block::unregistered(len + SCRATCH + extra)?;
+        block.len = len;
         if let Some(access) = access {
             // SAFETY: here and in a block, the region drops before the arena.
             let region = unsafe { self.domain.register(&mut block.arena, access.into()) }?;

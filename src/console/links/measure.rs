@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::scan::{METRICS, Scan};
+use super::scan::Scan;
 use super::{resume, rounds};
 use crate::console::run::Trouble;
 use crate::console::run::launch::Session;
@@ -86,7 +86,7 @@ impl Steps<'_, '_, '_> {
 
     async fn judge(&mut self) -> Result<(), Trouble> {
         let (mut answers, mut known) = (Vec::new(), Vec::new());
-        for metric in METRICS {
+        for metric in Metric::ALL {
             self.scan.progress(format!("retesting outliers in {metric}"), [1.0 - RETESTS, 1.0]);
             let question = self.scan.read(|map| Question {
                 metric,
@@ -216,6 +216,6 @@ fn with_reading(mut pair: Pair, metric: Metric, reading: &Reading, is_checked: b
         true => (pair.checked > 0).then_some(ValidationStatus::Passed),
         false => Some(ValidationStatus::Off),
     };
-    let is_whole = METRICS.iter().all(|metric| pair.figure(*metric).is_some());
+    let is_whole = Metric::ALL.iter().all(|metric| pair.figure(*metric).is_some());
     Pair { status: if is_whole { PointStatus::Ok } else { PointStatus::Partial }, ..pair }
 }
