@@ -18,6 +18,7 @@ pub mod names;
 pub mod protocol;
 pub mod refusal;
 pub mod result;
+pub mod segments;
 pub mod series;
 pub mod setup;
 pub mod topology;

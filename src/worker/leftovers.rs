@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
+use crate::model::segments::is_segment;
+
 static FILES: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 /// Has `file` removed when the rank ends itself.
@@ -10,8 +12,20 @@ pub fn register(file: PathBuf) {
     FILES.lock().unwrap_or_else(PoisonError::into_inner).push(file);
 }
 
+/// The files that this process has open or mapped.
+pub fn files_in_use() -> Vec<PathBuf> {
+    // In this order, since a file is closed only after it is mapped.
+    let open = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    let mut files = Vec::from_iter(open.flat_map(|entry| entry.path().read_link()));
+    let maps = std::fs::read_to_string("/proc/self/maps").unwrap_or_default();
+    files.extend(maps.lines().filter_map(|line| Some(line[line.find('/')?..].into())));
+    files
+}
+
+/// Also the segments of a library that is still starting, or whose launcher is gone.
 pub fn remove_all() {
-    for file in FILES.lock().unwrap_or_else(PoisonError::into_inner).drain(..) {
+    let segments = files_in_use().into_iter().filter(|file| is_segment(file));
+    for file in FILES.lock().unwrap_or_else(PoisonError::into_inner).drain(..).chain(segments) {
         // The library may have removed it already.
         let _ = std::fs::remove_file(file);
     }

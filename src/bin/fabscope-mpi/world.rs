@@ -10,6 +10,7 @@ use fabscope::model::Rank;
 use fabscope::model::protocol::{Setup, ThreadLevel};
 use fabscope::model::setup::Fabric;
 use fabscope::worker::backend::Wiring;
+use fabscope::worker::leftovers::files_in_use;
 use mpi::Threading;
 use mpi::environment::Universe;
 use mpi::traits::Communicator;
@@ -31,25 +32,20 @@ pub fn library() -> String {
     name.split_whitespace().filter(|word| *word != "Version:").collect::<Vec<_>>().join(" ")
 }
 
-fn mapped_files() -> Vec<PathBuf> {
-    let maps = std::fs::read_to_string("/proc/self/maps").unwrap_or_default();
-    maps.lines().filter_map(|line| Some(line[line.find('/')?..].into())).collect()
-}
-
 /// MPICH 5 keeps its shared memory's name until `MPI_Finalize`, and so leaves it after any other end.
 fn unlink_mpichs_memory() -> Result<()> {
     // SAFETY: MPI is initialised, and every rank calls this. After it, all have mapped the memory.
     unsafe { call!(MPI_Barrier(sys::world())) }?;
     let is_it = |file: &PathBuf| file.to_string_lossy().starts_with("/dev/shm/mpich_shm_");
     // Another rank may be first.
-    mapped_files().into_iter().filter(is_it).for_each(|file| _ = std::fs::remove_file(file));
+    files_in_use().into_iter().filter(is_it).for_each(|file| _ = std::fs::remove_file(file));
     Ok(())
 }
 
 /// The `bin` beside the folder of the library that was loaded, if it has a launcher. A module can
 /// put another MPI of the same ABI in place of the one that built this program.
 pub fn programs_folder() -> Option<String> {
-    let mut files = mapped_files().into_iter();
+    let mut files = files_in_use().into_iter();
     let library = files.find(|file| file.file_prefix().is_some_and(|name| name == "libmpi"))?;
     let folder = library.parent()?.parent()?.join("bin");
     folder.join("mpiexec").exists().then(|| folder.to_string_lossy().into_owned())

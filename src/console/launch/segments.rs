@@ -5,22 +5,22 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::time::SystemTime;
 
-const PREFIXES: [&str; 6] =
-    ["vader_segment.", "sm_segment.", "osc_rdma.", "osc_sm.", "mpich_shm_", "ucx_shm_posix_"];
+use crate::model::segments::{FOLDER, is_segment};
+
 /// Linux's own, which the libc crate lacks for glibc.
 const F_SETSIG: libc::c_int = 10;
 
 /// Removes this user's segments that were made `since` then, and that no process has open or mapped.
 pub fn remove_abandoned(since: SystemTime) {
     let is_new_and_ours = |entry: &DirEntry| {
-        PREFIXES.iter().any(|prefix| entry.file_name().to_string_lossy().starts_with(prefix))
+        is_segment(&entry.path())
             && entry.metadata().is_ok_and(|facts| {
                 facts.is_file()
                     && facts.uid() == nix::unistd::geteuid().as_raw()
                     && facts.modified().is_ok_and(|time| time >= since)
             })
     };
-    for segment in read_dir("/dev/shm").into_iter().flatten().flatten().filter(is_new_and_ours) {
+    for segment in read_dir(FOLDER).into_iter().flatten().flatten().filter(is_new_and_ours) {
         if File::open(segment.path()).is_ok_and(is_unused) {
             // Another run may have removed it just now.
             let _ = remove_file(segment.path());

@@ -242,10 +242,8 @@ impl<'a> Ranks<'a> {
                 Err(Trouble::Failed { kind, point, message })
             }
             Incoming::Message(rank, Up::Crashed { signal, point }) => {
-                // UCX aborts when a peer's memory goes. A launcher, in turn, ends the peers of one that aborts.
-                let follows = signal == libc::SIGABRT
-                    && !self.gone.is_empty()
-                    && self.recipe.invocations.len() > 1;
+                // UCX aborts when a peer's memory goes.
+                let follows = signal == libc::SIGABRT && !self.gone.is_empty();
                 let kind = if follows { FailureKind::Error } else { FailureKind::Crash };
                 self.troubled.push((kind, rank));
                 let signal = Signal::try_from(signal).map_or("an unknown signal", Signal::as_str);
