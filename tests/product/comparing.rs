@@ -6,6 +6,7 @@ use crate::support::{Scene, run};
 
 const RELEASED: &str = include_str!("results/format-1.json");
 
+#[cfg(feature = "mpi")]
 fn differences(comparison: &str) -> Vec<String> {
     let comparison: Value = serde_json::from_str(comparison).unwrap();
     let what = |difference: &Value| difference["what"].as_str().unwrap().to_string();

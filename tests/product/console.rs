@@ -3,7 +3,7 @@
 use fabscope::model::result::{FailureKind, PointStatus, RunStatus};
 use nix::sys::signal::Signal;
 
-use crate::support::{Scene, eventually, files_in, program, send};
+use crate::support::{Scene, eventually, program, send};
 
 pub struct Terminal<'a>(&'a Scene);
 
@@ -137,7 +137,7 @@ fn a_profile_is_picked_edited_saved_run_twice_compared_and_exported() {
     terminal.shows("saved to").shows("exit=0 icanon");
     terminal.close();
     assert_eq!(
-        (scene.read("lab.csv").as_str(), files_in(scene.path("fabscope")).len()),
+        (scene.read("lab.csv").as_str(), crate::support::files_in(scene.path("fabscope")).len()),
         ("mine", 2)
     );
     scene.run("fabscope list").prints("  mine");

@@ -19,6 +19,7 @@ fn number(variable: &str, usual: u64) -> u64 {
 /// `RUNS` and `SEED` make it longer, or another.
 #[test]
 fn random_kills_leave_no_process_no_shared_memory_and_no_unreadable_result() {
+    #[cfg_attr(not(feature = "mpi"), allow(unused_mut))]
     let mut backends =
         ["--backend tcp", "--provider shm", "--provider tcp", UCX_SHM].map(String::from).to_vec();
     #[cfg(feature = "mpi")]

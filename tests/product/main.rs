@@ -24,6 +24,7 @@ mod layers;
 mod libfabric;
 mod limits;
 mod links;
+#[cfg(feature = "mpi")]
 mod manual;
 mod many_ranks;
 mod measuring;

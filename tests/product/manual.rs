@@ -73,7 +73,6 @@ fn every_command_on_every_page_has_flags_that_exist() {
     assert!(count > 50);
 }
 
-#[cfg(feature = "mpi")]
 #[test]
 fn each_stand_in_for_a_peers_command_or_flag_runs() {
     const NEED_HARDWARE: [&str; 4] = ["cuda", "compute=gpu", "mlx5_0", "prefix=true"];

@@ -1,5 +1,6 @@
 //! Several launches, variants and soaks.
 
+#[cfg(feature = "mpi")]
 use fabscope::model::comparison::Verdict;
 use fabscope::model::result::{IntervalFrom, PointStatus, RunResult};
 use fabscope::stats::histogram::TimeHistogram;
