@@ -118,7 +118,7 @@ pub enum Up {
     UsedTcp {
         bytes: u64,
     },
-    /// From the signal handler. The rank dies next.
+    /// From the signal handler. The rank dies next, or after an abort once its link closes.
     Crashed {
         signal: i32,
         point: Option<usize>,

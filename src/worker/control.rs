@@ -143,6 +143,7 @@ impl Control {
 #[allow(unsafe_code)]
 fn end_now() -> ! {
     leftovers::remove_all();
+    crash::let_it_finish();
     // SAFETY: `_exit` may be called at any time, from any thread.
     unsafe { libc::_exit(1) }
 }

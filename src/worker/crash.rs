@@ -5,9 +5,11 @@
 use std::ffi::{c_int, c_void};
 use std::io::Write;
 use std::net::TcpStream;
+use std::os::fd::AsRawFd;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Mutex, OnceLock};
+use std::time::Duration;
 
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, raise, sigaction, signal};
 
@@ -18,6 +20,9 @@ type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 const SIGNALS: [Signal; 5] =
     [Signal::SIGSEGV, Signal::SIGBUS, Signal::SIGILL, Signal::SIGFPE, Signal::SIGABRT];
 const NO_POINT: usize = usize::MAX;
+/// Longer than the console takes to hear all the ranks.
+const LONGEST_STAY_MS: c_int = 5000;
+const TO_DIE: Duration = Duration::from_millis(100);
 
 static LINK: OnceLock<TcpStream> = OnceLock::new();
 static POINT: AtomicUsize = AtomicUsize::new(NO_POINT);
@@ -39,7 +44,7 @@ pub fn catch() {
     let action = SigAction::new(SigHandler::SigAction(on_crash), flags, SigSet::empty());
     let mut displaced = DISPLACED.lock().expect("a panic never returns");
     for (signal, displaced) in SIGNALS.into_iter().zip(displaced.iter_mut()) {
-        // SAFETY: `on_crash` does not allocate, waits for no lock, and only writes to a socket.
+        // SAFETY: `on_crash` does not allocate, waits for no lock, and only uses a socket.
         let before = unsafe { sigaction(signal, &action) }.map(|before| before.handler());
         let is_own = matches!(before, Ok(SigHandler::SigAction(f)) if std::ptr::fn_addr_eq(f, on_crash as Handler));
         if !is_own {
@@ -59,9 +64,29 @@ extern "C" fn on_crash(number: c_int, info: *mut libc::siginfo_t, context: *mut 
         Some(SigHandler::Handler(handler)) => handler(number),
         _ => {}
     }
+    if number == libc::SIGABRT {
+        await_dismissal();
+    }
     // SAFETY: the default action is always valid.
     let _ = unsafe { signal(SIGNALS[place], SigHandler::SigDfl) };
     let _ = raise(SIGNALS[place]);
+}
+
+/// A launcher ends all the ranks when one dies. While this one stays, the console can tell whether
+/// another went first and caused the abort.
+fn await_dismissal() {
+    if let Some(link) = LINK.get() {
+        let mut closed = libc::pollfd { fd: link.as_raw_fd(), events: libc::POLLRDHUP, revents: 0 };
+        // SAFETY: it points to one entry.
+        unsafe { libc::poll(&mut closed, 1, LONGEST_STAY_MS) };
+    }
+}
+
+/// Lets a thread that has crashed end the process by its signal, so that there is a core dump.
+pub fn let_it_finish() {
+    if REPORTED.load(SeqCst) {
+        std::thread::sleep(TO_DIE);
+    }
 }
 
 fn report(signal: c_int) {

@@ -6,7 +6,7 @@ use nix::sys::signal::Signal;
 use crate::supervision::start_endless;
 use crate::support::{Scene, send};
 
-on_each_backend!(a_crash_is_a_result);
+on_each_backend!(a_crash_is_a_result, an_abort_with_no_lost_peer_is_a_crash);
 
 fn crashes_with(signal: Signal, backend: &str) {
     let scene = Scene::new();
@@ -22,9 +22,13 @@ fn a_crash_is_a_result(backend: &str) {
     crashes_with(Signal::SIGSEGV, backend);
 }
 
+fn an_abort_with_no_lost_peer_is_a_crash(backend: &str) {
+    crashes_with(Signal::SIGABRT, backend);
+}
+
 #[test]
 fn every_signal_of_a_crash_is_named() {
-    [Signal::SIGILL, Signal::SIGFPE, Signal::SIGABRT]
+    [Signal::SIGILL, Signal::SIGFPE]
         .into_iter()
         .for_each(|signal| crashes_with(signal, "--backend tcp"));
 }

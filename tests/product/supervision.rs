@@ -1,5 +1,6 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::time::Duration;
 
 use fabscope::model::result::{PointStatus, RunResult, RunStatus};
 use nix::sys::signal::Signal;
@@ -40,6 +41,7 @@ pub fn start_endless_with<'a>(
 
 on_each_backend!(
     a_killed_rank_is_named,
+    a_killed_rank_is_named_though_its_peer_aborts_first,
     a_stopped_rank_is_named,
     ctrl_c_saves_and_leaves_nothing,
     a_killed_console_leaves_a_valid_file_and_nothing_else,
@@ -61,6 +63,26 @@ fn a_lost_rank_is_named(backend: &str, rank: usize, signal: Signal, cause: &str)
 
 fn a_killed_rank_is_named(backend: &str) {
     (0..2).for_each(|rank| a_lost_rank_is_named(backend, rank, Signal::SIGKILL, "was killed"));
+}
+
+fn a_killed_rank_is_named_though_its_peer_aborts_first(backend: &str) {
+    let scene = Scene::new();
+    let (running, so_far) = start_endless(&scene, backend);
+    let [peer, victim] = [0, 1].map(|rank| so_far.launches[0].ranks[rank].pid);
+    // As a large process dies: it stops answering, its peer notices, and only then its link closes.
+    send(victim, Signal::SIGSTOP);
+    eventually("the victim has stopped", || all_threads_are('T', victim).then_some(()));
+    send(peer, Signal::SIGABRT);
+    std::thread::sleep(Duration::from_millis(300));
+    send(victim, Signal::SIGKILL);
+    running.finish().exits(4).says(&format!("(pid {victim}) was killed"));
+}
+
+fn all_threads_are(state: char, pid: u32) -> bool {
+    std::fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten().all(|thread| {
+        let stat = std::fs::read_to_string(thread.path().join("stat"));
+        stat.is_ok_and(|stat| stat.contains(&format!(") {state} ")))
+    })
 }
 
 fn a_stopped_rank_is_named(backend: &str) {
@@ -94,10 +116,8 @@ fn ranks_leave_a_console_that_has_gone_silent() {
     let scene = Scene::new();
     let (running, so_far) = start_endless(&scene, "--backend tcp");
     running.signal(Signal::SIGSTOP);
-    let is_zombie =
-        |pid| std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap().contains(") Z ");
     eventually("the ranks end", || {
-        so_far.launches[0].ranks.iter().all(|rank| is_zombie(rank.pid)).then_some(())
+        so_far.launches[0].ranks.iter().all(|rank| all_threads_are('Z', rank.pid)).then_some(())
     });
     running.signal(Signal::SIGCONT);
     running.finish().exits(4);

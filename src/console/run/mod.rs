@@ -1,6 +1,7 @@
 //! Supervises a run: launch after launch, with everything that happens sent out as events.
 
 pub mod admission;
+mod cause;
 mod control;
 mod failures;
 pub mod gates;

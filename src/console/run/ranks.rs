@@ -7,6 +7,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tokio::time::{Interval, MissedTickBehavior};
 
+use super::cause::{self, Sign};
 use super::control::Links;
 use super::hub::Incoming;
 use super::stop::Stop;
@@ -23,6 +24,8 @@ use crate::net::host_name;
 
 /// When one rank dies its peers fail too. Their word may come first, so the rest is awaited.
 const AFTERMATH: Duration = Duration::from_millis(150);
+/// A killed process loses its memory, which peers notice, well before its link closes.
+const TO_ANSWER: Duration = Duration::from_secs(2);
 /// Profilers write their output in `MPI_Finalize`.
 const TO_FINALIZE: Duration = Duration::from_secs(10);
 
@@ -181,14 +184,15 @@ impl<'a> Ranks<'a> {
                 Some(incoming) = self.links.incoming.recv() => match self.admit(incoming) {
                     Ok(Some(heard)) => return Ok(heard),
                     Ok(None) => {}
-                    Err(trouble) => return Err(self.root_cause(trouble).await),
+                    Err(sign) => return Err(self.root_cause(sign).await),
                 },
                 Some(addresses) = self.processes.callbacks.recv(), if self.absent > 0 => self.links.call(addresses),
                 // Once all have joined, their links tell when one ends, and which.
                 Some(exit) = self.processes.children.next_exit(), if self.absent > 0 => {
                     self.early_exits += 1;
                     let message = format!("the launch ended ({}) before {}", exit.text, self.absent());
-                    return Err(self.root_cause(Trouble::failed(FailureKind::Launch, message)).await);
+                    let sign = Sign::of(None, Trouble::failed(FailureKind::Launch, message));
+                    return Err(self.root_cause(sign).await);
                 }
                 _ = self.pings.tick() => self.ping()?,
                 // Ranks cannot be called out of a library, so new ones go on with the other cases.
@@ -203,9 +207,9 @@ impl<'a> Ranks<'a> {
         format!("{} connected", self.names(&absent))
     }
 
-    fn admit(&mut self, incoming: Incoming) -> Result<Option<Heard>, Trouble> {
+    fn admit(&mut self, incoming: Incoming) -> Result<Option<Heard>, Sign> {
         let now = Instant::now();
-        let launch_failed = |message| Trouble::failed(FailureKind::Launch, message);
+        let launch_failed = |message| Sign::of(None, Trouble::failed(FailureKind::Launch, message));
         match incoming {
             Incoming::Joined(hello) => {
                 let (rank, asked) = (hello.rank, self.joined.len());
@@ -239,16 +243,15 @@ impl<'a> Ranks<'a> {
             Incoming::Message(rank, Up::Failed { kind, point, message }) => {
                 self.troubled.push((kind, rank));
                 let message = format!("rank {rank} on {}: {message}", self.host(rank));
-                Err(Trouble::Failed { kind, point, message })
+                Err(Sign::of(Some(rank), Trouble::Failed { kind, point, message }))
             }
             Incoming::Message(rank, Up::Crashed { signal, point }) => {
-                // UCX aborts when a peer's memory goes.
-                let follows = signal == libc::SIGABRT && !self.gone.is_empty();
-                let kind = if follows { FailureKind::Error } else { FailureKind::Crash };
+                let (kind, is_abort) = (FailureKind::Crash, signal == libc::SIGABRT);
                 self.troubled.push((kind, rank));
                 let signal = Signal::try_from(signal).map_or("an unknown signal", Signal::as_str);
                 let message = format!("{} crashed with {signal}", self.name(rank));
-                Err(Trouble::Failed { kind, point, message })
+                let trouble = Trouble::Failed { kind, point, message };
+                Err(Sign { trouble, rank: Some(rank), is_abort })
             }
             Incoming::Message(rank, message) => {
                 if matches!(message, Up::Share { .. } | Up::Ready(_) | Up::Done) {
@@ -261,32 +264,33 @@ impl<'a> Ranks<'a> {
                 self.gone.insert(rank);
                 self.troubled.push((FailureKind::RankLost, rank));
                 let message = format!("{} was killed, or it ended by itself", self.name(rank));
-                Err(Trouble::failed(FailureKind::RankLost, message))
+                Err(Sign::of(Some(rank), Trouble::failed(FailureKind::RankLost, message)))
             }
         }
     }
 
-    /// A rank that vanished explains the errors of its peers, and a crash explains why it vanished.
-    /// Wrong data outranks all.
-    async fn root_cause(&mut self, mut cause: Trouble) -> Trouble {
+    /// Calls the roll, since a rank that is being killed is the last to be heard of.
+    async fn root_cause(&mut self, first: Sign) -> Trouble {
         self.warn_of_pause();
-        let weight = |trouble: &Trouble| match trouble {
-            Trouble::Failed { kind: FailureKind::WrongData, .. } => 3,
-            Trouble::Failed { kind: FailureKind::Crash, .. } => 2,
-            Trouble::Failed { kind: FailureKind::Error, .. } => 0,
-            _ => 1,
-        };
-        let deadline = tokio::time::Instant::now() + AFTERMATH;
-        while let Ok(Some(incoming)) =
-            tokio::time::timeout_at(deadline, self.links.incoming.recv()).await
-        {
+        self.send_all(&Down::Ping);
+        let mut unheard: HashSet<Rank> = self.hellos().map(|hello| hello.rank).collect();
+        unheard.retain(|rank| !self.gone.contains(rank) && Some(*rank) != first.rank);
+        let (start, mut signs) = (tokio::time::Instant::now(), vec![first]);
+        loop {
+            let deadline = start + if unheard.is_empty() { AFTERMATH } else { TO_ANSWER };
+            let next = tokio::time::timeout_at(deadline, self.links.incoming.recv());
+            let Ok(Some(incoming)) = next.await else { return cause::among(signs) };
+            if let Incoming::Message(rank, Up::Pulse(_) | Up::Crashed { .. })
+            | Incoming::Closed(rank) = &incoming
+            {
+                unheard.remove(rank);
+            }
             match self.admit(incoming) {
                 Ok(Some(Heard::Message(rank, message))) => self.late.push_back((rank, message)),
-                Err(trouble) if weight(&trouble) > weight(&cause) => cause = trouble,
-                _ => {}
+                Ok(_) => {}
+                Err(sign) => signs.push(sign),
             }
         }
-        cause
     }
 
     fn warn_of_pause(&self) {
@@ -360,7 +364,7 @@ impl<'a> Ranks<'a> {
                 kind: FailureKind::Crash | FailureKind::Error,
                 message,
                 ..
-            }) = self.admit(incoming)
+            }) = self.admit(incoming).map_err(|sign| sign.trouble)
             {
                 trouble = Some(message);
             }
