@@ -54,6 +54,16 @@ fn a_half_written_row_is_named() {
     assert!(unfinished.iter().all(|text| read(text.unwrap()).status == RunStatus::Interrupted));
 }
 
+#[test]
+fn numbers_that_another_program_printed_are_no_row() {
+    let sizes = |result: &RunResult| Vec::from_iter(result.points.iter().map(|point| point.size));
+    let result = read(&format!("{}100 3.14\n16{:26.2}\n", latency(1.0), 2.0));
+    assert_eq!(sizes(&result), [8, 16]);
+    assert!(result.warnings[0].contains("line 4 is no whole row"));
+    let typed = "# OSU MPI Latency Test v7.4\n# Size   Latency (us)\n8 1.00\n100 3.14\n";
+    assert_eq!(sizes(&read(typed)), [8, 100]);
+}
+
 const NOISE: [&str; 6] = ["\n", "\0", "é", "# ", "[cn01:12] warning", "srun: error"];
 const ODD_CELLS: [&str; 9] =
     ["", "0", "0.00", "-1", "nan", "inf", "4294967295", "18446744073709551615", "1e400"];

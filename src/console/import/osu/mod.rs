@@ -42,6 +42,8 @@ struct Table {
     layout: Layout,
     ends: RowEnds,
     last_size: Option<u64>,
+    /// Whether that row was set in columns, as OSU prints them.
+    was_padded: bool,
 }
 
 enum Layout {
@@ -224,7 +226,7 @@ impl Table {
                 )
             }
         };
-        Ok(Table { layout, ends, last_size: None })
+        Ok(Table { layout, ends, last_size: None, was_padded: false })
     }
 
     /// With the window of each, where the table has several.
@@ -243,13 +245,21 @@ impl Table {
                 windows.iter().zip(&cells[1..]).map(row).collect::<Option<_>>()?
             }
         };
-        let size = Some(rows.first()?.1.size);
-        // Sizes only grow, so this is other text with numbers.
-        if size <= self.last_size || !self.ends.is_whole(line, &cells) {
+        let (size, is_padded) = (rows.first()?.1.size, line.text.contains("  "));
+        if self.is_other_text(size, is_padded) || !self.ends.is_whole(line, &cells) {
             return None;
         }
-        self.last_size = size;
+        (self.last_size, self.was_padded) = (Some(size), is_padded);
         Some(rows)
+    }
+
+    /// Sizes only grow. They double, unless rows were taken out or typed by hand.
+    fn is_other_text(&self, size: u64, is_padded: bool) -> bool {
+        self.last_size.is_some_and(|last| {
+            let doubles =
+                size.is_multiple_of(last.max(1)) && (size / last.max(1)).is_power_of_two();
+            size <= last || !doubles && self.was_padded && !is_padded
+        })
     }
 }
 
