@@ -1,7 +1,9 @@
 //! What a link may offer besides messages. Each method is one call into the library.
 
 use std::fmt;
+use std::iter::{Cycle, Take};
 use std::ops::Range;
+use std::slice::Chunks;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
@@ -12,6 +14,7 @@ use crate::model::collective::Collective;
 use crate::model::fault::Damage;
 use crate::model::layout::Layout;
 use crate::worker::arena::Span;
+use crate::worker::clock::Stopwatch;
 use crate::worker::memory::cuda::Block;
 
 /// The library cannot do this, and every member finds the same. The points are skipped.
@@ -221,6 +224,23 @@ pub trait Remote<L> {
     /// Opens the epoch, issues `operations` to its target and closes it. On return the operations
     /// are complete at the case's level, which by default is at the target.
     fn epoch(&mut self, link: &mut L, epoch: Epoch, operations: &[Operation]) -> Result<()>;
+
+    /// Runs and times an epoch for each of `windows`. No link overrides it: it is here so that each
+    /// gets a copy with no indirect call, which costs a sixth of a small get within a host.
+    fn time_epochs(
+        &mut self,
+        link: &mut L,
+        epoch: Epoch,
+        windows: Take<Cycle<Chunks<Operation>>>,
+        watch: &mut Stopwatch,
+    ) -> Result<()> {
+        watch.start();
+        for operations in windows {
+            self.epoch(link, epoch, operations)?;
+            watch.lap();
+        }
+        Ok(())
+    }
 
     /// Called by the whole group together, once the job is over.
     fn close(self: Box<Self>, link: &mut L) -> Result<()>;

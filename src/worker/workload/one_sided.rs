@@ -88,12 +88,18 @@ impl<'a, L: Capabilities> OneSided<'a, L> {
         };
         // With nothing else to tie the two directions together, one clock would cover only one.
         let partner = origin.filter(|_| !is_active && !case.is_contended());
-        let windows = self.operations.chunks(batch.window as usize).cycle();
+        let windows =
+            self.operations.chunks(batch.window as usize).cycle().take(batch.iterations as usize);
 
         let Tools { link, watch, saboteur, .. } = tools;
         self.remote.begin(link, target)?;
+        let is_bare = partner.is_none() && staged.is_none() && saboteur.is_none();
+        if is_bare && role.leads && target.is_some() && !case.takes_turns() {
+            self.remote.time_epochs(link, whole, windows, watch)?;
+            return self.remote.end(link, target);
+        }
         watch.start();
-        for operations in windows.take(batch.iterations as usize) {
+        for operations in windows {
             // On a connection, a message with no receive can hold up the operations behind it.
             if let Some(partner) = partner {
                 link.post_recv(partner, Tag::Ack, ACK_IN)?;

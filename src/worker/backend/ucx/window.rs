@@ -178,6 +178,7 @@ impl Remote<Link> for Window {
         link.worker.complete_all()
     }
 
+    #[inline(always)]
     fn epoch(&mut self, link: &mut Link, _: Epoch, operations: &[Operation]) -> Result<()> {
         // Each gets a loop of its own: within a host, a small put is a few nanoseconds.
         match self.action {
