@@ -9,7 +9,9 @@ use crate::model::units::KIB;
 /// Of a side's launches, the latest. Each is set against each of the other side.
 const MOST_MATCHED: usize = 48;
 const MATCHED_ONE_IN: usize = 8;
+/// Launches whose neighbours differ by more than this met the machine in different states.
 const CLOSE_MATCH: f64 = 0.06;
+/// Below this ratio of times, a neighbour has got faster.
 const FASTER: f64 = 0.9;
 /// How much the lower quartile of launches may move when nothing has changed.
 const QUARTILE_SWING: f64 = 1.2;

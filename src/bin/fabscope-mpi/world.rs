@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use fabscope::model::Rank;
 use fabscope::model::protocol::{Setup, ThreadLevel};
+use fabscope::model::segments;
 use fabscope::model::setup::Fabric;
 use fabscope::worker::backend::Wiring;
 use fabscope::worker::leftovers::files_in_use;
@@ -36,7 +37,7 @@ pub fn library() -> String {
 fn unlink_mpichs_memory() -> Result<()> {
     // SAFETY: MPI is initialised, and every rank calls this. After it, all have mapped the memory.
     unsafe { call!(MPI_Barrier(sys::world())) }?;
-    let is_it = |file: &PathBuf| file.to_string_lossy().starts_with("/dev/shm/mpich_shm_");
+    let is_it = |file: &PathBuf| segments::has_prefix(file, segments::MPICH_5);
     // Another rank may be first.
     files_in_use().into_iter().filter(is_it).for_each(|file| _ = std::fs::remove_file(file));
     Ok(())

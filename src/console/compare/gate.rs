@@ -92,10 +92,12 @@ impl Baseline {
     /// Of the first of `points`. The others are its neighbours.
     fn suspicion(&self, mut points: &[&Measured]) -> Option<Suspicion> {
         let screened = |rows: &[(bool, _)]| rows.iter().filter(|(confirms, _)| !confirms).count();
-        if [0, 1].iter().any(|side| screened(&rows(points, *side)) < FEW_LAUNCHES) {
+        let rows_of = |points| [0, 1].map(|side| rows(points, side));
+        let mut sides = rows_of(points);
+        if sides.iter().any(|rows| screened(rows) < FEW_LAUNCHES) {
             points = &points[..1];
+            sides = rows_of(points);
         }
-        let sides = [0, 1].map(|side| rows(points, side));
         let screened = screened(&sides[1]);
         let [base, new] = sides.map(|rows| rows.into_iter().map(|(_, times)| times).collect_vec());
         let margin =
