@@ -66,6 +66,7 @@ async fn rank(rank: u32) -> Option<()> {
                 Up::Done
             }
             Down::Finish => return None,
+            Down::RollCall => Up::Present,
             Down::Setup(setup) => Up::Ready(Box::new(Ready {
                 rank: RankInfo {
                     rank,

@@ -87,6 +87,8 @@ pub struct Cpu {
 pub enum Up {
     /// The answer to [`Down::Ping`].
     Pulse(Pulse),
+    /// The answer to [`Down::RollCall`].
+    Present,
     Share {
         member: Member,
         bytes: Vec<u8>,
@@ -118,7 +120,7 @@ pub enum Up {
     UsedTcp {
         bytes: u64,
     },
-    /// From the signal handler. The rank dies next, or after an abort once its link closes.
+    /// From the signal handler. The rank dies next, or after an abort once it is told to finish.
     Crashed {
         signal: i32,
         point: Option<usize>,
@@ -161,6 +163,8 @@ pub struct Ready {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Down {
     Ping,
+    /// After a failure. A pulse could be from before it.
+    RollCall,
     Setup(Box<Setup>),
     /// Every member's [`Up::Share`], in order.
     Shared(Vec<Vec<u8>>),

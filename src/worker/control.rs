@@ -76,8 +76,10 @@ impl Control {
     fn forward(&self, mut listener: Listener, inboxes: Vec<Sender<Arc<Down>>>) -> ! {
         loop {
             let message = Arc::new(self.next(&mut listener));
-            if let Down::Run(job) = &*message {
-                self.begin(job);
+            match &*message {
+                Down::Run(job) => self.begin(job),
+                Down::Finish => crash::dismiss(),
+                _ => {}
             }
             // A thread that has finished needs no more orders.
             inboxes.iter().for_each(|inbox| drop(inbox.send(message.clone())));
@@ -93,6 +95,7 @@ impl Control {
                 Some(Down::Ping) => {
                     self.send(&Up::Pulse(Pulse { asleep: listener.has_slept(), ..self.pulse() }))
                 }
+                Some(Down::RollCall) => self.send(&Up::Present),
                 Some(message) => return message,
                 None => end_now(),
             }
@@ -142,8 +145,11 @@ impl Control {
 /// Ends the process without exit handlers, which could wait for a peer that is gone.
 #[allow(unsafe_code)]
 fn end_now() -> ! {
+    // One thread does it: the other could be stopped halfway through.
+    static ENDING: Mutex<()> = Mutex::new(());
+    let _alone = ENDING.lock();
+    leftovers::stop_the_main_thread();
     leftovers::remove_all();
-    crash::let_it_finish();
     // SAFETY: `_exit` may be called at any time, from any thread.
     unsafe { libc::_exit(1) }
 }

@@ -5,11 +5,10 @@
 use std::ffi::{c_int, c_void};
 use std::io::Write;
 use std::net::TcpStream;
-use std::os::fd::AsRawFd;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Mutex, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, raise, sigaction, signal};
 
@@ -21,12 +20,12 @@ const SIGNALS: [Signal; 5] =
     [Signal::SIGSEGV, Signal::SIGBUS, Signal::SIGILL, Signal::SIGFPE, Signal::SIGABRT];
 const NO_POINT: usize = usize::MAX;
 /// Longer than the console takes to hear all the ranks.
-const LONGEST_STAY_MS: c_int = 5000;
-const TO_DIE: Duration = Duration::from_millis(100);
+const LONGEST_STAY: Duration = Duration::from_secs(5);
 
 static LINK: OnceLock<TcpStream> = OnceLock::new();
 static POINT: AtomicUsize = AtomicUsize::new(NO_POINT);
 static REPORTED: AtomicBool = AtomicBool::new(false);
+static DISMISSED: AtomicBool = AtomicBool::new(false);
 /// The libraries' own handlers, which print a backtrace or remove their files.
 static DISPLACED: Mutex<[Option<SigHandler>; 5]> = Mutex::new([None; 5]);
 
@@ -44,7 +43,7 @@ pub fn catch() {
     let action = SigAction::new(SigHandler::SigAction(on_crash), flags, SigSet::empty());
     let mut displaced = DISPLACED.lock().expect("a panic never returns");
     for (signal, displaced) in SIGNALS.into_iter().zip(displaced.iter_mut()) {
-        // SAFETY: `on_crash` does not allocate, waits for no lock, and only uses a socket.
+        // SAFETY: `on_crash` does not allocate, waits for no lock, and only sleeps and writes to a socket.
         let before = unsafe { sigaction(signal, &action) }.map(|before| before.handler());
         let is_own = matches!(before, Ok(SigHandler::SigAction(f)) if std::ptr::fn_addr_eq(f, on_crash as Handler));
         if !is_own {
@@ -57,15 +56,15 @@ extern "C" fn on_crash(number: c_int, info: *mut libc::siginfo_t, context: *mut 
     if !REPORTED.swap(true, SeqCst) {
         report(number);
     }
+    if number == libc::SIGABRT {
+        await_dismissal();
+    }
     let Some(place) = SIGNALS.iter().position(|signal| *signal as c_int == number) else { return };
     // Taken, since the library's handler may pass the signal back.
     match DISPLACED.try_lock().ok().and_then(|mut displaced| displaced[place].take()) {
         Some(SigHandler::SigAction(handler)) => handler(number, info, context),
         Some(SigHandler::Handler(handler)) => handler(number),
         _ => {}
-    }
-    if number == libc::SIGABRT {
-        await_dismissal();
     }
     // SAFETY: the default action is always valid.
     let _ = unsafe { signal(SIGNALS[place], SigHandler::SigDfl) };
@@ -75,18 +74,14 @@ extern "C" fn on_crash(number: c_int, info: *mut libc::siginfo_t, context: *mut 
 /// A launcher ends all the ranks when one dies. While this one stays, the console can tell whether
 /// another went first and caused the abort.
 fn await_dismissal() {
-    if let Some(link) = LINK.get() {
-        let mut closed = libc::pollfd { fd: link.as_raw_fd(), events: libc::POLLRDHUP, revents: 0 };
-        // SAFETY: it points to one entry.
-        unsafe { libc::poll(&mut closed, 1, LONGEST_STAY_MS) };
+    let start = Instant::now();
+    while !DISMISSED.load(SeqCst) && start.elapsed() < LONGEST_STAY {
+        std::thread::sleep(Duration::from_millis(1));
     }
 }
 
-/// Lets a thread that has crashed end the process by its signal, so that there is a core dump.
-pub fn let_it_finish() {
-    if REPORTED.load(SeqCst) {
-        std::thread::sleep(TO_DIE);
-    }
+pub fn dismiss() {
+    DISMISSED.store(true, SeqCst);
 }
 
 fn report(signal: c_int) {

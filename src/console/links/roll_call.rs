@@ -1,6 +1,7 @@
 //! Finds the hosts that keep a launch from starting.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use itertools::Itertools;
 
@@ -17,6 +18,8 @@ use crate::model::protocol::Hello;
 const CALLS_PER_HALVING: u32 = 8;
 /// Calls that nobody answers cost a timeout each, and point at the launcher.
 const MOST_UNANSWERED: usize = 3;
+/// A late login would name a healthy host.
+const TO_LOG_IN: Duration = Duration::from_secs(3);
 
 /// Who came to a launch that failed to gather.
 #[derive(Default)]
@@ -123,7 +126,8 @@ fn plain(run: &Run, launcher: &str) -> LaunchSettings {
         (settings.program, settings.args) = (None, Vec::new());
     }
     // No library has to start.
-    LaunchSettings { stall_timeout: settings.stall_timeout / 2, ..settings }
+    let stall_timeout = (settings.stall_timeout / 2).max(settings.stall_timeout.min(TO_LOG_IN));
+    LaunchSettings { stall_timeout, ..settings }
 }
 
 async fn call(

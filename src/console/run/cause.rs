@@ -1,5 +1,7 @@
 //! When one rank goes down, its peers follow. Which of their troubles caused the others?
 
+use std::collections::HashSet;
+
 use super::Trouble;
 use crate::model::Rank;
 use crate::model::result::FailureKind;
@@ -25,21 +27,29 @@ impl Sign {
     }
 }
 
+pub fn aborted(signs: &[Sign]) -> HashSet<Rank> {
+    signs.iter().filter(|sign| sign.is_abort).filter_map(|sign| sign.rank).collect()
+}
+
 /// A rank that vanished explains its peers' errors and aborts, and a crash explains why it vanished.
 /// Wrong data outranks all. Among equals, the first is the cause.
-pub fn among(signs: Vec<Sign>) -> Trouble {
+pub fn among(signs: Vec<Sign>) -> Sign {
     // A rank that aborts stays until it is dismissed, so no launcher has ended another for its sake.
-    let first_gone = signs.iter().find(|sign| sign.kind() == Some(FailureKind::RankLost));
-    let aborts_follow = first_gone
-        .is_some_and(|gone| !signs.iter().any(|sign| sign.is_abort && sign.rank == gone.rank));
+    let aborted = aborted(&signs);
+    let is_lost = |sign: &Sign| {
+        sign.kind() == Some(FailureKind::RankLost)
+            && sign.rank.is_none_or(|it| !aborted.contains(&it))
+    };
+    let aborts_follow = signs.iter().any(is_lost);
     let weight = |sign: &Sign| match sign.kind() {
         Some(FailureKind::WrongData) => 4,
         Some(FailureKind::Crash) if !sign.is_abort => 3,
         Some(FailureKind::Crash) if !aborts_follow => 2,
         Some(FailureKind::Crash | FailureKind::Error) => 0,
+        Some(FailureKind::RankLost) if !is_lost(sign) => 0,
         _ => 1,
     };
-    signs.into_iter().rev().max_by_key(weight).expect("a sign began the search").trouble
+    signs.into_iter().rev().max_by_key(weight).expect("a sign began the search")
 }
 
 #[cfg(test)]
@@ -61,7 +71,8 @@ mod tests {
             let trouble = Trouble::failed(kind, text.into());
             Sign { trouble, rank: rank.parse().ok(), is_abort: word == "abort" }
         };
-        let Trouble::Failed { message, .. } = among(signs.into_iter().map(sign).collect()) else {
+        let Trouble::Failed { message, .. } = among(signs.into_iter().map(sign).collect()).trouble
+        else {
             panic!("only failures went in")
         };
         message
@@ -73,18 +84,13 @@ mod tests {
             &["gone1", "abort0", "abort2", "error3"][..],
             &["segv1", "gone1", "abort0", "gone2", "error3"],
             &["wrong1", "segv0", "gone0", "abort2"],
-            &["abort1", "error0"],
+            &["gone1", "abort0", "gone0"],
+            &["abort1", "gone1", "error0"],
         ] {
             for order in signs.iter().copied().permutations(signs.len()) {
                 assert_eq!(cause(order.clone()), signs[0], "{order:?}");
             }
         }
-    }
-
-    #[test]
-    fn an_abort_that_did_not_stay_explains_the_ranks_that_went_after_it() {
-        assert_eq!(cause(["abort0", "gone0", "gone1"]), "abort0");
-        assert_eq!(cause(["abort0", "gone1", "gone0"]), "gone1");
     }
 
     #[test]

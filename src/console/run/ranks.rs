@@ -236,6 +236,7 @@ impl<'a> Ranks<'a> {
             {
                 Ok(None)
             }
+            Incoming::Message(_, Up::Present) => Ok(None),
             Incoming::Message(rank, Up::Pulse(pulse)) => {
                 self.watchdog.heard(rank, Some(pulse), now);
                 Ok(None)
@@ -269,18 +270,34 @@ impl<'a> Ranks<'a> {
         }
     }
 
-    /// Calls the roll, since a rank that is being killed is the last to be heard of.
     async fn root_cause(&mut self, first: Sign) -> Trouble {
         self.warn_of_pause();
-        self.send_all(&Down::Ping);
+        let signs = self.call_the_roll(first).await;
+        let (aborted, cause) = (cause::aborted(&signs), cause::among(signs));
+        for (kind, rank) in &mut self.troubled {
+            if aborted.contains(rank) && cause.rank != Some(*rank) {
+                *kind = FailureKind::Error;
+            }
+        }
+        if !aborted.is_empty() {
+            aborted.into_iter().for_each(|rank| self.send(rank, Down::Finish));
+            // For the backtrace and the core dump, before a launcher ends them with the others.
+            tokio::time::sleep(AFTERMATH).await;
+        }
+        cause.trouble
+    }
+
+    /// Gives all signs of trouble. A rank that is being killed is the last to be heard of.
+    async fn call_the_roll(&mut self, first: Sign) -> Vec<Sign> {
+        self.send_all(&Down::RollCall);
         let mut unheard: HashSet<Rank> = self.hellos().map(|hello| hello.rank).collect();
         unheard.retain(|rank| !self.gone.contains(rank) && Some(*rank) != first.rank);
         let (start, mut signs) = (tokio::time::Instant::now(), vec![first]);
         loop {
             let deadline = start + if unheard.is_empty() { AFTERMATH } else { TO_ANSWER };
             let next = tokio::time::timeout_at(deadline, self.links.incoming.recv());
-            let Ok(Some(incoming)) = next.await else { return cause::among(signs) };
-            if let Incoming::Message(rank, Up::Pulse(_) | Up::Crashed { .. })
+            let Ok(Some(incoming)) = next.await else { return signs };
+            if let Incoming::Message(rank, Up::Present | Up::Crashed { .. })
             | Incoming::Closed(rank) = &incoming
             {
                 unheard.remove(rank);
