@@ -21,7 +21,7 @@ test:
 	@scripts/install-packages test || echo "Going on: tests that need what is missing will fail." >&2
 	scripts/kernels check
 	cargo test --locked --features mpi --no-run
-	scripts/loopback-only cargo test --locked --features mpi
+	RUST_TEST_THREADS=1 scripts/loopback-only cargo test --locked --features mpi
 
 # On a host with a GPU, a CUDA-aware MPI and UCX. `make test` covers a stand-in for them.
 test-gpu:

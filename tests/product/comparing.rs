@@ -55,7 +55,7 @@ fn another_mpi_or_transport_is_named_beside_the_change() {
     for (name, flags) in [("ompi", "--backend mpi"), ("mpich", &mpich), ("tcp", over_tcp)] {
         scene
             .run(&format!(
-                "fabscope run --benchmark pingpong --sizes 8 --launches 4 -o {name} {flags}"
+                "fabscope run --benchmark pingpong --sizes 8 --launches 8 -o {name} {flags}"
             ))
             .exits(0);
     }

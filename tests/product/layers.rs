@@ -13,7 +13,7 @@ fn a_step_in_one_layer_is_marked_and_its_command_finds_the_byte() {
             return PMPI_Send(data, count, type, to, tag, comm);
         }",
     );
-    let flags = "--backend ucx --benchmark pingpong --sizes 600..2000+200 --set warmup=2 -o r.json";
+    let flags = "--backend ucx --benchmark pingpong --sizes 600..2000+200 --set warmup=2 --iterations 90 -o r.json";
     let done = scene.run(&format!("fabscope run {slow_from_1234} {flags}")).exits(0);
     let done = done.prints("# layers of pingpong: one-way latency in us").prints("mpi over");
     assert_eq!(done.stdout.lines().filter(|line| !line.starts_with('#')).count(), 16);

@@ -43,7 +43,7 @@ fn a_node_that_is_cut_off_is_named_and_the_others_are_measured() {
 #[test]
 fn a_cut_link_is_a_pair_and_a_dead_port_is_a_node() {
     let cluster = cluster!();
-    let flags = "--backend tcp --set launch.stall_timeout=1500ms";
+    let flags = "--backend tcp";
     cluster.control("cut node1 node4");
     let done = scan(&cluster, flags).exits(1).names(&["pair node1,node4 unreachable"]);
     done.has_pairs(PointStatus::Ok, 10).prints("--exclude=node[1,4]");

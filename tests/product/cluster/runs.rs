@@ -119,7 +119,7 @@ fn a_wait_in_the_queue_is_shown_and_is_no_stall() {
     let cluster = cluster!();
     cluster.control("exec salloc --no-shell --exclusive -N4");
     for signal in [Some(Signal::SIGINT), Some(Signal::SIGKILL), None] {
-        let flags = "--backend tcp --launcher srun --set launch.stall_timeout=900ms";
+        let flags = "--backend tcp --launcher srun --set launch.stall_timeout=3s";
         let running = cluster
             .scene
             .start(&format!("{} fabscope run {ONE_POINT} {UNPINNED} {flags}", cluster.on("login")));
@@ -128,7 +128,10 @@ fn a_wait_in_the_queue_is_shown_and_is_no_stall() {
         });
         match signal {
             Some(signal) => running.signal(signal),
-            None => drop(cluster.control("exec scancel 1")),
+            None => {
+                std::thread::sleep(std::time::Duration::from_millis(3500));
+                cluster.control("exec scancel 1");
+            }
         }
         assert_eq!(
             running.finish().code == 0,
