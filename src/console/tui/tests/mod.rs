@@ -1,6 +1,7 @@
 mod fixture;
 mod forms;
 mod links;
+mod panicking;
 mod picking;
 mod reruns;
 mod robustness;
