@@ -55,6 +55,12 @@ pub enum FaultKind {
     },
     /// A byte between the blocks of a derived datatype changed.
     TouchedGap,
+    /// A byte after the end of the receive buffer changed.
+    Overrun,
+    /// A collective changed its send buffer.
+    TouchedInput,
+    /// The bytes were right, but came only after the get or the fetch had completed.
+    Late,
     /// An element of a reduction's result.
     WrongResult,
     /// An element that an atomic operation left at its target.
@@ -107,6 +113,9 @@ impl fmt::Display for FaultKind {
                 write!(f, "swapped data: the bytes match message {matches}")
             }
             Self::Shifted { by } => write!(f, "shifted data: the bytes belong {by:+} B from here"),
+            Self::Overrun => write!(f, "overrun: bytes past the end of the buffer were written"),
+            Self::TouchedInput => write!(f, "the call changed its send buffer"),
+            Self::Late => write!(f, "late data: it came only after the operation had completed"),
             Self::TouchedGap => write!(f, "a gap between the datatype's blocks was written"),
             Self::WrongResult => write!(f, "wrong result of the reduction"),
             Self::WrongTarget => write!(f, "wrong value at the target"),

@@ -84,3 +84,88 @@ fn the_verify_profile_passes_on_a_sound_fabric() {
     let done = run("fabscope run verify --set time=1ms").exits(0);
     assert!(done.result().points.iter().any(|point| point.validation.checked > 0));
 }
+
+#[cfg(feature = "mpi")]
+#[test]
+fn a_write_past_the_end_of_a_buffer_is_found() {
+    let scene = Scene::new();
+    let one_more = scene.preload(
+        "int MPI_Recv(void *b, int n, MPI_Datatype t, int from, int tag, MPI_Comm c, MPI_Status *s) {
+            if (n == 1001 || n == 1024) ((char *)b)[n] ^= 1;
+            return PMPI_Recv(b, n, t, from, tag, c, s);
+        }
+        int MPI_Bcast(void *b, int n, MPI_Datatype t, int root, MPI_Comm c) {
+            return PMPI_Bcast(b, n == 1001 ? n + 7 : n, t, root, c);
+        }",
+    );
+    for benchmark in ["pingpong", "bcast"] {
+        let line = format!("fabscope run --benchmark {benchmark} --sizes 1001,1002 {one_more}");
+        let done = scene.run(&line).exits(3).says("past the end of the buffer");
+        assert_eq!(done.statuses(), [PointStatus::Failed, PointStatus::Ok]);
+        assert!(done.fault().damage.offset >= Some(1001));
+    }
+    scene.run(&format!("fabscope run --benchmark pingpong --sizes 1K {one_more}")).exits(3);
+}
+
+#[test]
+fn each_benchmark_reports_its_wrong_data_however_many_came_before() {
+    let flags = "--backend tcp --sizes 1..128 --inject flip,rank=1,every=1";
+    let done = run(&format!("fabscope run --benchmark pingpong,bandwidth {flags}")).exits(3);
+    assert_eq!(done.says("wrong data: bandwidth").result().failures.len(), 6);
+}
+
+#[test]
+fn a_harm_that_never_came_is_not_left_to_look_like_one_that_was_missed() {
+    let line =
+        "fabscope run --benchmark pingpong --backend tcp --sizes 8 --inject flip,at=999999999";
+    run(line).exits(0).says("may have hit no checked message");
+}
+
+/// Faults that leave the right bytes in every receive buffer of a first, simple run.
+#[cfg(feature = "mpi")]
+#[test]
+fn a_late_get_a_spoiled_input_and_a_restart_that_sends_old_data_are_found() {
+    let scene = Scene::new();
+    let faulty = scene.preload(
+        "#include <string.h>
+        static char got[64], *wanted;
+        int MPI_Get(void *b, int n, MPI_Datatype t, int r, MPI_Aint at, int m, MPI_Datatype u, MPI_Win w) {
+            if (wanted) memcpy(wanted, got, 64);
+            wanted = b;
+            return PMPI_Get(got, n, t, r, at, m, u, w);
+        }
+        int MPI_Win_unlock(int rank, MPI_Win w) {
+            if (wanted) memcpy(wanted, got, 64);
+            wanted = 0;
+            return PMPI_Win_unlock(rank, w);
+        }
+        int MPI_Allreduce(const void *in, void *out, int n, MPI_Datatype t, MPI_Op op, MPI_Comm c) {
+            int code = PMPI_Allreduce(in, out, n, t, op, c);
+            if (n == 16) *(char *)in ^= 1;
+            return code;
+        }
+        static struct { MPI_Request request; const char *data; char first[64]; } sends[4096];
+        static int made;
+        int MPI_Send_init(const void *b, int n, MPI_Datatype t, int to, int tag, MPI_Comm c, MPI_Request *r) {
+            int nth = made++ % 4096, code = PMPI_Send_init(sends[nth].first, n, t, to, tag, c, r);
+            sends[nth].request = *r, sends[nth].data = b;
+            return code;
+        }
+        int MPI_Start(MPI_Request *r) {
+            for (int nth = 0; nth < 4096; nth++)
+                if (sends[nth].request == *r) memcpy(sends[nth].first, sends[nth].data, 64), sends[nth].request = 0;
+            return PMPI_Start(r);
+        }",
+    );
+    for (benchmark, kind) in [
+        ("get-latency", FaultKind::Late),
+        ("allreduce", FaultKind::TouchedInput),
+        ("pingpong-persistent", FaultKind::Corrupt),
+    ] {
+        let line = format!(
+            "fabscope run --benchmark {benchmark} --sizes 64 {faulty} {}",
+            crate::support::CHECK_ALL
+        );
+        assert_eq!(scene.run(&line).exits(3).fault().damage.kind, kind);
+    }
+}

@@ -238,12 +238,13 @@ impl CollectiveOp<Link> for MpiCollective {
     }
 
     fn prepare(&mut self, link: &mut Link, size: usize, calls: &[Call]) -> Result<()> {
+        self.next = 0;
         if self.blocks.size == Some(size) && self.calls == calls {
             return Ok(());
         }
         // The requests point into the blocks' arrays.
         self.free_requests()?;
-        (self.blocks, self.calls, self.next) = (self.blocks_of(size)?, calls.to_vec(), 0);
+        (self.blocks, self.calls) = (self.blocks_of(size)?, calls.to_vec());
         for call in calls {
             // SAFETY: a persistent request is under way only within `run`.
             let request = made(|request| unsafe { self.invoke(link, *call, request) })?;

@@ -215,6 +215,12 @@ impl Remote<Link> for MpiWindow {
         }
     }
 
+    fn glance<'a>(&self, link: &'a mut Link) -> &'a mut [u8] {
+        // Every operation of the epoch is complete at this end.
+        link.is_lent = false;
+        link.memory()
+    }
+
     fn begin(&mut self, link: &mut Link, target: Option<Member>) -> Result<()> {
         link.is_lent = true;
         match target.filter(|_| self.holds_a_lock_throughout()) {

@@ -216,6 +216,14 @@ pub trait Remote<L> {
     /// Lends the host part of this member's exposed memory and of the link's own, between batches.
     fn inspect(&mut self, link: &mut L, look: &mut dyn FnMut(&mut [u8], &mut [u8])) -> Result<()>;
 
+    /// Lends the link's own host memory after the last epoch, with no call into the library.
+    fn glance<'a>(&self, link: &'a mut L) -> &'a mut [u8]
+    where
+        L: Messaging,
+    {
+        link.memory()
+    }
+
     /// Around a batch, untimed. After `end`, every operation has reached its target.
     fn begin(&mut self, link: &mut L, target: Option<Member>) -> Result<()>;
 

@@ -131,8 +131,10 @@ impl Record {
             figures.busbw = figures.algbw.map(|algbw| algbw * bus_factor);
         } else if let Some(sent) = case.messages_per_sample() {
             let messages = sent as f64;
-            set_rate(messages * case.payload(size) as f64, mean);
-            figures.messages_per_s = Some(messages / mean.value * 1e9);
+            // The counter's own rank is done long before the others, which a mean would flatter.
+            let time = if case.is_contended() { slowest } else { mean };
+            set_rate(messages * case.payload(size) as f64, time);
+            figures.messages_per_s = Some(messages / time.value * 1e9);
         }
         figures
     }
@@ -142,7 +144,13 @@ impl Record {
         let Figures { time_ns, bytes_per_s, .. } = self.figures(case, size, &[]);
         let histogram = Sketch::of(&Vec::from_iter(self.histogram.buckets()));
         let typical_ns = time_ns.map(|times| times.typical);
-        Reading { typical_ns, bytes_per_s, checked: self.checked, histogram }
+        Reading {
+            typical_ns,
+            bytes_per_s,
+            checked: self.checked,
+            lossy: self.lost > Some(0),
+            histogram,
+        }
     }
 
     fn times(&self) -> Option<Times> {
@@ -266,6 +274,16 @@ mod tests {
         assert_eq!(figures.messages_per_s, Some(1e8));
         let first = figures.by_rank.unwrap().means[0];
         assert_eq!((first.peer, first.messages_per_s), (Some(2), Some(1e8)));
+    }
+
+    #[test]
+    fn a_contended_counter_goes_at_the_pace_of_its_slowest_rank() {
+        let (mut record, mut report) = (Record::default(), Report::timed(0, [20_000].into_iter()));
+        report.merge(Report::timed(1, [2_000_000].into_iter()));
+        record.add_batch(&report);
+        let plain = Case::new("fetch-atomic".parse().unwrap(), Backend::Mpi);
+        let figures = record.figures(&Case { contended: Some(true), ..plain }, 8, &[]);
+        assert_eq!(figures.messages_per_s, Some(1e6));
     }
 
     #[test]

@@ -145,9 +145,8 @@ impl<R: Runner> Schedule<'_, R> {
             Some(total) => self.time_share_of(total, point)?,
             None => self.time_one_visit(point)?,
         }
-        if self.case.validate == Validate::Sample
-            && point.spent_checking * CHECK_SHARE <= point.spent
-        {
+        let samples = self.case.validate == Validate::Sample && self.case.is_checked_at(point.size);
+        while samples && !point.faulty && point.spent_checking * CHECK_SHARE <= point.spent {
             self.check_a_sample(point)?;
         }
         point.record.rounds += 1;
@@ -171,7 +170,7 @@ impl<R: Runner> Schedule<'_, R> {
             _ => 1,
         };
         let goal = least.max(point.next_message + 1);
-        while point.next_message < goal && self.case.is_checked_at(point.size) && !point.faulty {
+        while point.next_message < goal && !point.faulty {
             let wanted = point
                 .iterations_in(self.batch_time)
                 .max((goal - point.next_message).div_ceil(window.into()));
@@ -369,6 +368,14 @@ mod tests {
     fn a_slow_point_overruns_its_time_for_an_interval_but_not_without_end() {
         assert_eq!(simulate(pingpong(), 1, |_| 30_000_000).finals[0].batches, Some(6));
         assert_eq!(simulate(pingpong(), 1, |_| 3_000_000_000).finals[0].batches, Some(1));
+    }
+
+    #[test]
+    fn a_tenth_of_a_long_fixed_count_is_checked() {
+        let fabric = simulate(Case { fixed_iterations: Some(900_000), ..pingpong() }, 1, |_| 200);
+        let checked = fabric.batches.iter().filter(|batch| batch.checked_from.is_some());
+        let checked: u32 = checked.map(|batch| batch.iterations).sum();
+        assert!((100_000..110_000).contains(&checked), "{checked}");
     }
 
     #[test]

@@ -183,27 +183,42 @@ impl<'a> CollectiveModel<'a> {
         message: u64,
         call: Call,
     ) -> Result<u64, (Option<Rank>, Damage)> {
-        let expected = self.blocks(size, call).expected;
-        for (span, content) in &expected {
-            let buffer = &memory.part(*span);
-            let (from, verdict) = match *content {
-                Content::Payload { from, to } => {
-                    (Some(from), Flow::new(seed, from, to).check(message, buffer, span.len))
-                }
-                _ => {
-                    let (datatype, elements) = (
-                        self.case.datatype.expect("a reduction"),
-                        self.elements(seed, message, *content, span.len),
-                    );
-                    (None, check_repeated(datatype, &elements, buffer, FaultKind::WrongResult))
-                }
-            };
-            // Offsets count from the start of the receive buffer.
-            let start = span.offset.saturating_sub(call.recv.offset) as u64;
-            verdict.map_err(|damage| {
-                (from, Damage { offset: damage.offset.map(|offset| start + offset), ..damage })
-            })?;
+        let Blocks { given, expected } = self.blocks(size, call);
+        // Offsets count from the start of the buffer.
+        let mut check = |buffer: Span, &(span, content): &(Span, Content)| {
+            let start = span.offset.saturating_sub(buffer.offset) as u64;
+            self.check_block(&memory.part(span), seed, message, content).map_err(|damage| Damage {
+                offset: damage.offset.map(|offset| start + offset),
+                ..damage
+            })
+        };
+        for block in &expected {
+            let from = if let Content::Payload { from, .. } = block.1 { Some(from) } else { None };
+            check(call.recv, block).map_err(|damage| (from, damage))?;
+        }
+        for block in given.iter().filter(|(span, _)| call.send.range().contains(&span.offset)) {
+            let kind = FaultKind::TouchedInput;
+            check(call.send, block).map_err(|damage| (None, Damage { kind, ..damage }))?;
         }
         Ok(expected.len() as u64)
+    }
+
+    fn check_block(
+        &self,
+        block: &Bytes,
+        seed: u64,
+        message: u64,
+        content: Content,
+    ) -> Result<(), Damage> {
+        if let Content::Payload { from, to } = content {
+            return Flow::new(seed, from, to).check(message, block, block.size());
+        }
+        let elements = self.elements(seed, message, content, block.size());
+        check_repeated(
+            self.case.datatype.expect("a reduction"),
+            &elements,
+            block,
+            FaultKind::WrongResult,
+        )
     }
 }

@@ -3,6 +3,7 @@
 pub mod atomic;
 pub mod collective;
 pub mod counter;
+pub mod guard;
 pub mod packing;
 pub mod payload;
 mod reduction;

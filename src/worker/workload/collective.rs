@@ -24,6 +24,7 @@ use crate::worker::backend::Member;
 use crate::worker::backend::capabilities::{Call, Capabilities, CollectiveOp, Unsupported};
 use crate::worker::memory::Home;
 use crate::worker::verify::collective::CollectiveModel;
+use crate::worker::verify::guard::Guard;
 
 /// How long the last rank stays out of a barrier that is being checked.
 const LEAST_LATENESS: Duration = Duration::from_micros(200);
@@ -301,6 +302,7 @@ impl<L: Capabilities + 'static> Workload<L> for Collectives<'_, L> {
         let memory = &mut self.home.view(tools.link.memory());
         for (message, call) in numbers.clone().zip(self.calls) {
             self.model.fill(memory, batch.seed(self.job), batch.size, message, call);
+            Guard::new(batch.seed(self.job), self.me, incoming.whole()).set(memory, call.recv);
             self.zeroed = Default::default();
         }
         for (slots, zeroed) in [outgoing, incoming].iter().zip(&mut self.zeroed) {
@@ -330,9 +332,13 @@ impl<L: Capabilities + 'static> Workload<L> for Collectives<'_, L> {
             if let Some(saboteur) = &mut tools.saboteur {
                 saboteur.on_receive(&mut memory.part(call.recv));
             }
-            match self.model.check(memory, batch.seed(self.job), batch.size, message, call) {
-                Ok(blocks) => checked += blocks,
-                Err((from, damage)) => return Ok(Err(Finding { from, message, damage })),
+            let seed = batch.seed(self.job);
+            let blocks = self.model.check(memory, seed, batch.size, message, call);
+            let guard = Guard::new(seed, self.me, self.calls.incoming.whole());
+            match (blocks, guard.check(memory, call.recv)) {
+                (Ok(blocks), Ok(())) => checked += blocks,
+                (Err((from, damage)), _) => return Ok(Err(Finding { from, message, damage })),
+                (_, Err(damage)) => return Ok(Err(Finding { from: None, message, damage })),
             }
         }
         Ok(Ok(checked))

@@ -7,6 +7,7 @@ use crate::model::traffic::Role;
 use crate::worker::backend::Member;
 use crate::worker::backend::capabilities::LOST;
 use crate::worker::memory::Bytes;
+use crate::worker::verify::guard::Guard;
 use crate::worker::verify::payload::Flow;
 
 /// A checked batch takes its slots in the order iteration, peer, place in the window.
@@ -48,8 +49,11 @@ impl<'a> Mailboxes<'a> {
 
         let (seed, mut outgoing, mut incoming) =
             (batch.seed(self.job), self.outgoing, self.incoming);
+        let guard = Guard::new(seed, self.me, incoming.whole());
         for (from, message) in numbered(batch, &self.role.sources) {
-            Flow::new(seed, from, self.me).poison(message, memory.part(incoming.take()));
+            let slot = incoming.take();
+            Flow::new(seed, from, self.me).poison(message, memory.part(slot));
+            guard.set(&mut memory, slot);
         }
         for (to, message) in numbered(batch, &self.role.targets) {
             Flow::new(seed, self.me, to).fill(message, memory.part(outgoing.take()));
@@ -58,8 +62,10 @@ impl<'a> Mailboxes<'a> {
 
     pub fn check(&mut self, mut memory: Bytes, batch: &Batch) -> Checked {
         let (seed, mut incoming, mut checked) = (batch.seed(self.job), self.incoming, 0);
+        let guard = Guard::new(seed, self.me, incoming.whole());
         for ((from, message), length) in numbered(batch, &self.role.sources).zip(&self.lengths) {
-            let (flow, buffer) = (Flow::new(seed, from, self.me), &memory.part(incoming.take()));
+            let slot = incoming.take();
+            let (flow, buffer) = (Flow::new(seed, from, self.me), &memory.part(slot));
             let verdict = match &self.mask {
                 _ if *length == LOST => continue,
                 Some(mask) if *length == buffer.size() => {
@@ -67,6 +73,7 @@ impl<'a> Mailboxes<'a> {
                 }
                 _ => flow.check(message, buffer, *length),
             };
+            let verdict = verdict.and_then(|()| guard.check(&mut memory, slot));
             verdict.map_err(|damage| Finding { from: Some(from), message, damage })?;
             checked += 1;
         }

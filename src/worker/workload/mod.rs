@@ -1,5 +1,6 @@
 //! One loop per pattern, generic over the link. The driver runs them a batch at a time.
 
+mod arrivals;
 mod children;
 mod collective;
 mod compute;

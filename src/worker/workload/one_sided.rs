@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use anyhow::Result;
 
+use super::arrivals::Arrivals;
 use super::handover::StagedEpochs;
 use super::remote_data::RemoteData;
 use super::slots::{ACK_IN, ACK_OUT, Regions, Slots};
@@ -30,6 +31,7 @@ pub struct OneSided<'a, L> {
     data: RemoteData<'a>,
     /// Those of every iteration if the batch is checked, else those of one.
     operations: Vec<Operation>,
+    arrivals: Arrivals,
 }
 
 impl<'a, L: Capabilities> OneSided<'a, L> {
@@ -55,6 +57,7 @@ impl<'a, L: Capabilities> OneSided<'a, L> {
             remote,
             data: RemoteData::new(job, me),
             operations: Vec::new(),
+            arrivals: Arrivals::default(),
         })
     }
 
@@ -96,7 +99,7 @@ impl<'a, L: Capabilities> OneSided<'a, L> {
         let is_bare = partner.is_none() && staged.is_none() && saboteur.is_none();
         if is_bare && role.leads && target.is_some() && !case.takes_turns() {
             self.remote.time_epochs(link, whole, windows, watch)?;
-            return self.remote.end(link, target);
+            return self.end_epochs(link, batch, target);
         }
         watch.start();
         for operations in windows {
@@ -122,6 +125,14 @@ impl<'a, L: Capabilities> OneSided<'a, L> {
             if role.leads {
                 watch.lap();
             }
+        }
+        self.end_epochs(link, batch, target)
+    }
+
+    fn end_epochs(&mut self, link: &mut L, batch: &Batch, target: Option<Member>) -> Result<()> {
+        if batch.checked_from.is_some() && target.is_some() {
+            let (pattern, own) = (self.job.case.benchmark.pattern, self.remote.glance(link));
+            self.arrivals = Arrivals::note(pattern, batch, &self.operations, self.own.view(own));
         }
         self.remote.end(link, target)
     }
@@ -181,7 +192,8 @@ impl<L: Capabilities> Workload<L> for OneSided<'_, L> {
             checked = data.check(batch, operations, exposed, own, saboteur.as_deref_mut());
         })?;
         let repeated = data.find_repeated_fetch(group, *link, batch)?;
-        Ok(checked.and_then(|count| repeated.map_or(Ok(count), Err)))
+        let late = || self.arrivals.first_late(self.own.view(link.memory()));
+        Ok(checked.and_then(|count| repeated.or_else(late).map_or(Ok(count), Err)))
     }
 
     fn finish(self: Box<Self>, link: &mut L) -> Result<()> {

@@ -3,6 +3,7 @@
 use crate::model::footprint::{Extent, PAGE, stride};
 use crate::worker::arena::Span;
 use crate::worker::group::GROUP_BYTES;
+use crate::worker::verify::guard::GUARD_BYTES;
 
 pub const ACK_OUT: Span = Span { offset: GROUP_BYTES, len: 1 };
 pub const ACK_IN: Span = Span { offset: GROUP_BYTES + 64, len: 1 };
@@ -28,7 +29,7 @@ impl Regions {
             send,
             second: send + half,
             recv,
-            end: recv + extent.recv as usize,
+            end: recv + extent.recv as usize + GUARD_BYTES,
             exposed: extent.exposed as usize,
         }
     }

@@ -18,6 +18,9 @@ use crate::worker::backend::{Member, Messaging};
 use crate::worker::clock::Stopwatch;
 use crate::worker::memory::Home;
 
+/// Beyond the numbers of all real ones.
+const OTHER_MESSAGES: u64 = 1 << 48;
+
 pub struct TwoSided<'a> {
     mailboxes: Mailboxes<'a>,
     home: Rc<Home>,
@@ -84,7 +87,18 @@ impl<L: Capabilities> Workload<L> for TwoSided<'_> {
                 &Batch { iterations, ..*batch },
                 &mut tools.watch,
             )?;
-            self.requests = Some(recorder.requests());
+            let requests = *self.requests.insert(recorder.requests());
+            // Timed requests are restarted ones, so the checked ones first carry other data.
+            if let Some(first) = batch.checked_from {
+                let other = Batch { checked_from: Some(first + OTHER_MESSAGES), ..*batch };
+                self.mailboxes.prepare(self.home.view(tools.link.memory()), &other);
+                self.run_with(
+                    &mut Replay::play(tools.link, requests),
+                    None,
+                    batch,
+                    &mut tools.watch,
+                )?;
+            }
             // The dry run has passed the saboteur too.
             self.mailboxes.prepare(self.home.view(tools.link.memory()), batch);
         }
