@@ -100,5 +100,11 @@ fn reading(job: &Job, rank: u32, random: &mut fastrand::Rng) -> Option<Reading> 
     let figure = figure(metric, (from as usize, to as usize), random);
     let buckets = [(0.9, 40), (1.0, 5000), (1.3, 300), (2.0, 9), (12.0, 1)];
     let histogram = Sketch::of(&buckets.map(|(times, count)| (1100.0 * times, count)));
-    Some(Reading { typical_ns: Some(figure), bytes_per_s: Some(figure), checked: 500, histogram })
+    Some(Reading {
+        typical_ns: Some(figure),
+        bytes_per_s: Some(figure),
+        checked: 500,
+        lossy: false,
+        histogram,
+    })
 }

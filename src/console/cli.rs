@@ -185,6 +185,14 @@ pub struct CompareFlags {
     /// Print the comparison as JSON
     #[arg(long)]
     pub json: bool,
+    #[command(flatten)]
+    pub pairing: PairingFlags,
+    #[command(flatten)]
+    pub hints: Hints,
+}
+
+#[derive(Debug, Args)]
+pub struct PairingFlags {
     /// Set one backend of BASE against another of NEW
     #[arg(long, value_name = "BASE,NEW", value_parser = two_backends)]
     pub backends: Option<[Backend; 2]>,
@@ -194,8 +202,6 @@ pub struct CompareFlags {
     /// Leave out the points that NEW has no equal of
     #[arg(long)]
     pub common: bool,
-    #[command(flatten)]
-    pub hints: Hints,
 }
 
 #[derive(Debug, Args)]
@@ -216,6 +222,7 @@ pub struct ImportFlags {
 }
 
 #[derive(Debug, Args)]
+#[command(mut_group("PairingFlags", |flags| flags.requires("baseline")))]
 pub struct ExportFlags {
     /// fabscope's, or another tool's output
     pub result: PathBuf,
@@ -234,6 +241,8 @@ pub struct ExportFlags {
     /// A change within this counts as none [default: the run's own, or 5%]
     #[arg(long, requires = "baseline", value_parser = parse_percent)]
     pub margin: Option<f64>,
+    #[command(flatten)]
+    pub pairing: PairingFlags,
     #[command(flatten)]
     pub hints: Hints,
 }
@@ -324,7 +333,7 @@ pub struct Overrides {
     /// auto, local, mpirun, srun or ssh
     #[arg(long, value_name = "NAME")]
     launcher: Option<String>,
-    /// How often to start the ranks and measure. A verdict needs about 6
+    /// How often to start the ranks. A verdict needs about 6
     #[arg(long, value_name = "N")]
     launches: Option<String>,
     /// Make a variant for each value of an environment variable

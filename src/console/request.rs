@@ -143,6 +143,11 @@ fn baseline(path: &Path, flags: &RunFlags) -> Result<Baseline> {
     let has_figures = result.points.iter().any(|point| point.status == PointStatus::Ok);
     ensure!(has_figures, "--baseline {} has no finished point", path.display());
     ensure!(
+        result.inject.is_none(),
+        "--baseline {} was run with --inject, which would hide a slowdown",
+        path.display()
+    );
+    ensure!(
         !flags.output.as_ref().is_some_and(|output| store::is_same_file(output, path)),
         "--output names the baseline, which a failed run would destroy"
     );

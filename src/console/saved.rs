@@ -13,7 +13,7 @@ use super::report::{self, note, table};
 use super::run::stop::Stop;
 use super::store::{self, Store};
 use super::tui::Opening;
-use crate::model::result::{RunResult, RunStatus};
+use crate::model::result::{FailureKind, RunResult, RunStatus};
 
 /// With `console`, which says whether to draw in ASCII, the table comes when that has closed.
 pub fn show(path: &Path, json: bool, hints: &Hints, console: Option<bool>) -> Result<Exit> {
@@ -59,20 +59,13 @@ pub fn compare(flags: &CompareFlags) -> Result<Exit> {
             report::note_troubles(result);
         }
     }
-    let options = compare::Options {
-        margin: flags.margin,
-        backends: flags.backends,
-        variants: flags
-            .variants
-            .as_ref()
-            .map(|typed| compare::variants::two(typed, &base))
-            .transpose()?,
-        common: flags.common,
-    };
+    let options = compare::Options::of(&flags.pairing, flags.margin, &base)?;
     let names = [&flags.base, &flags.new].map(|path| path.display().to_string());
     let (base, new) =
         (Side { name: &names[0], result: &base }, Side { name: &names[1], result: &new });
-    let comparison = compare::compare(base, new, &options)?;
+    let mut comparison = compare::compare(base, new, &options)?;
+    comparison.new_failure =
+        comparison.new_failure.or_else(|| shortfall(new.result, options.common));
     let text = match flags.json {
         true => store::json(&comparison),
         false => report::comparison::lines(&comparison).join("\n") + "\n",
@@ -80,5 +73,15 @@ pub fn compare(flags: &CompareFlags) -> Result<Exit> {
     Ok(match print(&text)? {
         Exit::Good if comparison.fails() => Exit::GateFailed,
         exit => exit,
+    })
+}
+
+/// What a gate, which compares while it runs, reports by itself. An import lacks only its rows.
+fn shortfall(result: &RunResult, may_be_partial: bool) -> Option<String> {
+    let is_unfinished = matches!(result.status, RunStatus::Interrupted | RunStatus::Running);
+    let missed = result.failures.iter().find(|failure| failure.kind == FailureKind::Requirement);
+    missed.map(|failure| failure.title.clone()).or_else(|| {
+        (is_unfinished && !result.is_imported() && !may_be_partial)
+            .then(|| "it did not finish".into())
     })
 }

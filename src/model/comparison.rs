@@ -33,10 +33,14 @@ pub struct Comparison {
     pub new: String,
     /// A change within this fraction counts as none.
     pub margin: f64,
-    /// One for each point of the base, in its order, but for those that it skipped.
+    /// One for each point of the base, in its order, but for those that it skipped. Then one for each
+    /// further variant or run of such a point that the new side has.
     pub points: Vec<PointChange>,
     /// How many points only the new side has measured.
     pub added: usize,
+    /// How many points of the base `--common` has left out.
+    #[serde(default)]
+    pub left_out: usize,
     /// What went wrong in the new side's run, in whichever point. It fails the comparison.
     pub new_failure: Option<String>,
     pub differences: Vec<Difference>,
@@ -143,8 +147,9 @@ impl Comparison {
         let tails = tails.filter(|tail| tail.verdict == Verdict::Slower).count();
         let tails = (tails > 0).then(|| format!("{tails} with a slower tail"));
         let added = (self.added > 0).then(|| format!("{} new and not judged", self.added));
+        let left_out = (self.left_out > 0).then(|| format!("{} left out", self.left_out));
         let failed = self.new_failure.as_ref().map(|title| format!("the new run FAILED ({title})"));
-        verdicts.chain(tails).chain(added).chain(failed).join(", ")
+        verdicts.chain(tails).chain(added).chain(left_out).chain(failed).join(", ")
     }
 }
 

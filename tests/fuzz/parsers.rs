@@ -81,7 +81,7 @@ fn exports(result: &RunResult) {
     let side = Side { name: "fuzz", result };
     let base = compare(side, side, &Options::default()).is_ok().then_some(side);
     for format in Format::VARIANTS {
-        assert!(render(*format, side, base, None).is_ok() || *format == Format::Osu);
+        assert!(render(*format, side, base, &Default::default()).is_ok() || *format == Format::Osu);
     }
 }
 

@@ -125,3 +125,21 @@ fn an_unknown_window_gives_the_ratio_of_the_rates_and_unknown_ranks_none() {
     assert_eq!(folder.change("gather gather.json", 1)["verdict"], "incomparable");
     assert_eq!(folder.change("gather gather.json --ranks 4", 0)["verdict"], "unsure");
 }
+
+#[test]
+fn each_further_run_is_held_against_the_base_with_its_settings() {
+    let with =
+        |tls: &str, micros| format!("UCX_TLS={tls} mpirun -np 2 osu_latency\n{}", latency(micros));
+    let (both, fallen) = (with("rc", 1.0) + &with("tcp", 20.0), with("rc", 20.0));
+    let checked =
+        "# OSU MPI Latency Test v7.4\n# Size  Avg Latency(us)  Validation\n8  20.00  Pass\n";
+    let folder = Folder::with(&[
+        ("base", &both),
+        ("twice", &both.repeat(2)),
+        ("fallen", &(both.clone() + &fallen)),
+        ("checked", &(both.clone() + checked)),
+    ]);
+    assert!(folder.run("compare base twice", 0).0.contains("# 4 unsure"));
+    folder.run("compare base fallen", 1);
+    folder.run("compare base checked", 1);
+}

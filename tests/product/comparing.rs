@@ -1,5 +1,6 @@
 //! `compare` and `show` on saved results.
 
+use fabscope::model::result::{RunResult, RunStatus};
 use serde_json::Value;
 
 use crate::support::{Scene, run};
@@ -38,11 +39,33 @@ fn a_missing_failed_or_unlike_point_exits_with_1() {
     scene.run("fabscope compare base fewer").exits(1).prints("missing at 16");
     scene.run("fabscope compare base narrow").exits(1).prints("window 64 against 4");
     scene.run("fabscope compare base wrong").exits(1).prints("it is failed: wrong data");
+    scene.run("fabscope compare base fewer --common").prints(", 1 left out");
+    scene
+        .run("fabscope export fewer --baseline base --common --format markdown")
+        .prints(", 1 left out");
     scene.run("fabscope compare base narrow --common").exits(2).says("no point to compare");
     scene
         .run("fabscope compare base base --backends tcp,mpi")
         .exits(2)
         .says("no point of that backend");
+}
+
+#[test]
+fn a_new_run_that_did_not_finish_or_missed_a_requirement_fails_though_its_points_hold() {
+    let scene = Scene::new();
+    let line =
+        "fabscope run --benchmark pingpong --backend tcp --sizes 8 --set require.max_time=1ns";
+    let mut result = scene.run(line).exits(1).saved.unwrap();
+    let save = |name: &str, result: &RunResult| {
+        _ = scene.write(name, serde_json::to_string(result).unwrap())
+    };
+    save("missed", &result);
+    result.failures.clear();
+    save("base", &result);
+    save("cut", &RunResult { status: RunStatus::Interrupted, ..result });
+    scene.run("fabscope compare base missed").exits(1).prints("a requirement is not met");
+    scene.run("fabscope compare base cut").exits(1).prints("it did not finish");
+    scene.run("fabscope compare base cut --common").exits(0);
 }
 
 /// After an upgrade, two tables give no lead. The comparison must.

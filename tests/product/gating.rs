@@ -53,6 +53,8 @@ fn a_gate_that_holds_makes_no_further_launch_and_a_missing_point_fails_it() {
     let fewer = RUN.replace("8,64", "8");
     scene.run(&format!("{fewer} --baseline base.json")).exits(1).says("at 64 B is missing");
     scene.run(&format!("{RUN} --baseline base.json --inject flip,rank=1,every=1")).exits(3);
+    scene.run(&format!("{RUN} --inject delay,every=1,time=1us -o slowed.json")).exits(0);
+    scene.run(&format!("{RUN} --baseline slowed.json")).exits(2).says("was run with --inject");
     let before = scene.read("base.json");
     scene.run(&format!("{RUN} --baseline base.json -o base.json --force")).exits(2);
     assert_eq!(scene.read("base.json"), before);

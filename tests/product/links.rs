@@ -112,8 +112,37 @@ fn limits_fail_a_map_that_has_no_outlier() {
     let with = |gate| four_ranks(&format!("--set require.{gate}"));
     with("min_bandwidth=1TB/s").exits(1).names(&[]).says("which 12 of 12 pairs miss");
     with("max_time=1ns").exits(1).says("max_time is 0.00100 us");
-    with("transport=verbs").exits(1).says("transport verbs is required");
     with("max_time=1s --set require.min_bandwidth=1KB/s").exits(0);
+}
+
+#[test]
+fn no_pair_passes_on_a_transport_other_than_the_required_one() {
+    let scene = Scene::new();
+    let line = format!("fabscope links --ranks 3 --backend tcp {LENIENT} -o map.json");
+    let done = scene.run(&format!("{line} --set require.transport=verbs"));
+    done.exits(1).says("transport verbs is required");
+    let csv = scene.run("fabscope export map.json --format csv").stdout;
+    assert_eq!(csv.matches(",requirement-not-met,").count(), 6, "{csv}");
+}
+
+#[cfg(feature = "mpi")]
+#[test]
+fn a_host_that_goes_down_in_the_last_round_is_named_without_its_partner() {
+    let scene = Scene::new();
+    // Rank 3 meets rank 2 last, and from then on nothing of theirs gets through.
+    let goes_down = scene.preload(
+        "#include <fcntl.h>\n#include <unistd.h>
+        int MPI_Send(const void *b, int n, MPI_Datatype t, int to, int tag, MPI_Comm c) {
+            int me;
+            PMPI_Comm_rank(MPI_COMM_WORLD, &me);
+            if (me == 2 && to == 3) close(creat(\"down\", 0600));
+            while ((me == 3 || to == 3) && !access(\"down\", F_OK)) sleep(1);
+            return PMPI_Send(b, n, t, to, tag, c);
+        }",
+    );
+    let line =
+        format!("fabscope links --ranks 4 {LENIENT} {goes_down} --set launch.stall_timeout=3s");
+    scene.run(&line).exits(1).names(&["node rank3 unreachable"]);
 }
 
 #[test]

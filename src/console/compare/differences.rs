@@ -29,8 +29,10 @@ pub fn between(base: &RunResult, new: &RunResult, pairs: &[Pair]) -> Vec<Differe
     let of = |both: &[&Point; 2]| both.map(|point| point.case.path()).iter().dedup().join(" to ");
     let imported = base.is_imported() || new.is_imported();
     let by_launch = measured.iter().unique_by(|both| both.map(|point| point.by_launch[0].launch));
-    let setups = by_launch
-        .flat_map(|both| unequal(setup(base, both[0]), setup(new, both[1]), &of(both), imported));
+    let setups = by_launch.flat_map(|both| {
+        let is_unset = |what: &str| !imported && is_setting(what);
+        unequal(setup(base, both[0]), setup(new, both[1]), &of(both), is_unset)
+    });
     let by_case = measured.iter().unique_by(|both| both.map(|point| point.case_index));
     let keys = by_case.filter(|[before, after]| before.case != after.case).flat_map(|both| {
         let [before, after] = both.map(|point| {
@@ -40,7 +42,7 @@ pub fn between(base: &RunResult, new: &RunResult, pairs: &[Pair]) -> Vec<Differe
         let method = |difference: &Difference| {
             ["precision", "time_limit_ns"].contains(&difference.what.as_str())
         };
-        unequal(before, after, &of(both), unlike || imported)
+        unequal(before, after, &of(both), |_| !unlike && !imported)
             .into_iter()
             .filter(move |d| !imported || !method(d))
     });
@@ -54,22 +56,29 @@ pub fn between_scans(base: &RunResult, new: &RunResult) -> Vec<Difference> {
             .extend(result.links.iter().map(|map| ("serial".into(), vec![map.serial.to_string()])));
         facts
     });
-    unequal(base, new, "links", false)
+    unequal(base, new, "links", is_setting)
 }
 
-/// With `partly_known`, what only one side tells is no difference.
-fn unequal(mut base: Facts, mut new: Facts, of: &str, partly_known: bool) -> Vec<Difference> {
+/// An older result lacks some facts, but a variable or a flag that is absent was not set.
+fn is_setting(what: &str) -> bool {
+    what.starts_with(|first: char| first.is_uppercase() || first == '-') || what.contains('.')
+}
+
+/// What only one side tells is a difference if its absence means that it `is_unset`.
+fn unequal(
+    mut base: Facts,
+    mut new: Facts,
+    of: &str,
+    is_unset: impl Fn(&str) -> bool,
+) -> Vec<Difference> {
     let names = base.keys().chain(new.keys()).cloned().unique().collect_vec();
     // Variables come last: they are in capitals.
     let names = names.into_iter().sorted_by_key(|name| name.starts_with(char::is_uppercase));
     let difference = |what: String| {
         let (base, new) = (base.remove(&what), new.remove(&what));
-        // An older result lacks some facts, but a variable that is absent was not set.
-        let is_setting =
-            !partly_known && (what.starts_with(char::is_uppercase) || what.contains('.'));
         let [mine, theirs] = [&base, &new].map(|values| values.as_deref().unwrap_or_default());
         let [base, new] = [(mine, theirs), (theirs, mine)].map(|(own, other)| shown(own, other));
-        let differs = mine != theirs && (is_setting || base.is_some() && new.is_some());
+        let differs = mine != theirs && (is_unset(&what) || base.is_some() && new.is_some());
         differs.then(|| Difference { what, of: of.into(), base, new })
     };
     names.filter_map(difference).collect()
@@ -93,6 +102,10 @@ fn facts_of<'a>(result: &RunResult, launches: impl Iterator<Item = &'a Launch>) 
     for (name, value) in launches.flat_map(|launch| launch_facts(result, launch)) {
         facts.entry(name).or_default().push(value);
     }
+    facts.extend(result.inject.clone().map(|typed| ("--inject".into(), vec![typed])));
+    facts.extend(
+        result.duration_s.map(|seconds| ("--duration".into(), vec![format!("{seconds}s")])),
+    );
     for values in facts.values_mut() {
         values.sort();
         values.dedup();

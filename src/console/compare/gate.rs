@@ -8,7 +8,7 @@ use super::pairing::Partner;
 use super::{Options, Side, compare, launch_times, paired};
 use crate::model::comparison::{Comparison, Verdict, signed_percent};
 use crate::model::names::first_of;
-use crate::model::result::{LaunchFigure, Point, RunResult};
+use crate::model::result::{LaunchFigure, Point, PointStatus, RunResult};
 use crate::model::units::{percent_text, size_text};
 use crate::stats::change::{Loss, gross_factor, like_for_like_loss, undisturbed_change};
 
@@ -100,8 +100,7 @@ impl Baseline {
         }
         let screened = screened(&sides[1]);
         let [base, new] = sides.map(|rows| rows.into_iter().map(|(_, times)| times).collect_vec());
-        let margin =
-            self.margin.max(if base.len() < FEW_LAUNCHES { LEAST_MARGIN_IF_FEW } else { 0.0 });
+        let margin = self.margin_with(base.len());
         let mut change = 0.0;
         // A point that was cleared stays so, though it may be measured on as a neighbour.
         for launches in screened.max(1)..=new.len() {
@@ -122,18 +121,23 @@ impl Baseline {
         Some(Suspicion { change, launches: new.len(), is_confirmed, places })
     }
 
+    fn margin_with(&self, base_launches: usize) -> f64 {
+        self.margin.max(if base_launches < FEW_LAUNCHES { LEAST_MARGIN_IF_FEW } else { 0.0 })
+    }
+
     pub fn warning(&self) -> Option<String> {
-        let launches = self.result.points.iter().map(|point| point.by_launch.len()).max()?;
-        (launches < FEW_LAUNCHES && self.margin < LEAST_MARGIN_IF_FEW).then(|| {
+        let measured = self.result.points.iter().filter(|point| point.status == PointStatus::Ok);
+        let launches = measured.map(|point| point.by_launch.len()).min()?;
+        (self.margin_with(launches) > self.margin).then(|| {
             let margin = percent_text(LEAST_MARGIN_IF_FEW);
-            format!("{} has under {FEW_LAUNCHES} launches, so the gate's margin is {margin}. The `regression` profile has enough", self.name)
+            format!("{} has points with under {FEW_LAUNCHES} launches, for which the gate's margin is {margin}. The `regression` profile has enough", self.name)
         })
     }
 
     /// For each point that needs another launch, its place in `new` and those of its neighbours.
     pub fn suspects(&self, new: &RunResult) -> Vec<Vec<usize>> {
         let (base, side, options) = self.sides(new);
-        let pairs = paired(base, side, &options).map(|(pairs, _)| pairs).unwrap_or_default();
+        let pairs = paired(base, side, &options).map(|(pairs, ..)| pairs).unwrap_or_default();
         let like = pairs.iter().filter_map(|pair| match pair.partner {
             Partner::Like(place) => Some((pair.base, place)),
             _ => None,
@@ -159,10 +163,13 @@ impl Baseline {
                     )
                 }
                 Some(_) => (Verdict::Missing, "it looks slower, and could not be confirmed".into()),
-                None if point.time.verdict == Verdict::Slower => (
-                    Verdict::Unsure,
-                    "not confirmed: enough of its launches are within the margin".into(),
-                ),
+                None if point.time.verdict == Verdict::Slower => {
+                    let margin = percent_text(self.margin_with(point.time.launches[0]));
+                    (
+                        Verdict::Unsure,
+                        format!("not confirmed: enough of its launches are within {margin}"),
+                    )
+                }
                 None => continue,
             };
             (point.time.verdict, point.reason) = (verdict, Some(reason));

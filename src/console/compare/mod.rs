@@ -9,6 +9,7 @@ use anyhow::{Result, ensure};
 
 pub use self::differences::launch_facts;
 use self::pairing::{Pair, Partner};
+use super::cli::PairingFlags;
 use crate::model::case::{Backend, Case};
 use crate::model::comparison::{Change, Comparison, DEFAULT_MARGIN, PointChange, Verdict};
 use crate::model::result::{LaunchFigure, Point, PointStatus, RunResult};
@@ -39,6 +40,14 @@ impl Default for Options {
     }
 }
 
+impl Options {
+    pub fn of(flags: &PairingFlags, margin: f64, base: &RunResult) -> Result<Options> {
+        let variants =
+            flags.variants.as_ref().map(|typed| variants::two(typed, base)).transpose()?;
+        Ok(Options { margin, backends: flags.backends, variants, common: flags.common })
+    }
+}
+
 /// An error means that there is nothing to compare.
 pub fn compare(base: Side, new: Side, options: &Options) -> Result<Comparison> {
     let empty = Comparison {
@@ -47,6 +56,7 @@ pub fn compare(base: Side, new: Side, options: &Options) -> Result<Comparison> {
         margin: options.margin,
         points: Vec::new(),
         added: 0,
+        left_out: 0,
         new_failure: new
             .result
             .failures
@@ -65,18 +75,20 @@ pub fn compare(base: Side, new: Side, options: &Options) -> Result<Comparison> {
         base.result.links.is_none() && new.result.links.is_none(),
         "a link map compares only with another link map"
     );
-    let (pairs, added) = paired(base, new, options)?;
+    let (pairs, added, left_out) = paired(base, new, options)?;
     let is_measured = |place: &&usize| new.result.points[**place].status == PointStatus::Ok;
     let judged = |pair: &Pair| point_change(base.result, new.result, pair, options.margin);
     Ok(Comparison {
         points: pairs.iter().map(judged).collect(),
         added: added.iter().filter(is_measured).count(),
+        left_out,
         differences: differences::between(base.result, new.result, &pairs),
         ..empty
     })
 }
 
-fn paired(base: Side, new: Side, options: &Options) -> Result<(Vec<Pair>, Vec<usize>)> {
+/// Also gives the places of the points that only the new side has, and how many `common` leaves out.
+fn paired(base: Side, new: Side, options: &Options) -> Result<(Vec<Pair>, Vec<usize>, usize)> {
     let chosen = |side: Side, nth: usize| {
         let is_chosen = |point: &Point| {
             options.backends.is_none_or(|both| both[nth] == point.case.backend)
@@ -97,64 +109,100 @@ fn paired(base: Side, new: Side, options: &Options) -> Result<(Vec<Pair>, Vec<us
     };
     let sides = [(base.result, chosen(base, 0)?), (new.result, chosen(new, 1)?)];
     let (mut pairs, added) = pairing::pair(sides, options);
-    pairs.retain(|pair| !options.common || matches!(pair.partner, Partner::Like(_)));
+    let is_left_out = |pair: &mut Pair| options.common && !matches!(pair.partner, Partner::Like(_));
+    let left_out = pairs.extract_if(.., is_left_out).count();
     ensure!(!pairs.is_empty(), "{} has no point to compare with {}", base.name, new.name);
-    Ok((pairs, added))
+    Ok((pairs, added, left_out))
 }
 
 fn point_change(base: &RunResult, new: &RunResult, pair: &Pair, margin: f64) -> PointChange {
     let before = &base.points[pair.base];
-    let unjudged = |verdict, new_point, reason: String| PointChange {
+    let unjudged = |verdict, reason: String| PointChange {
         case: before.case.clone(),
         size: before.size,
         base_point: pair.base,
-        new_point,
+        new_point: None,
         time: Change::absent(verdict),
         tail: None,
         reason: Some(reason),
     };
     let place = match &pair.partner {
         Partner::Like(place) => *place,
-        Partner::Unlike(why) => return unjudged(Verdict::Incomparable, None, why.clone()),
-        Partner::None => return unjudged(Verdict::Missing, None, "the new side lacks it".into()),
+        Partner::Unlike(why) => return unjudged(Verdict::Incomparable, why.clone()),
+        Partner::None => return unjudged(Verdict::Missing, "the new side lacks it".into()),
     };
     let after = &new.points[place];
-    let [old_times, new_times] = launch_times([(base, before), (new, after)])
+    let variant = before.case.variant.as_ref().filter(|_| !pair.is_further);
+    let case =
+        Case { variant: variant.or(after.case.variant.as_ref()).cloned(), ..before.case.clone() };
+    let times = launch_times([(base, before), (new, after)])
         .map(|launches| launches.into_iter().map(|(_, time)| time).collect());
-    let Some(time) = judge(old_times, new_times, margin, gross_factor(before.size)) else {
-        return match (why_unmeasured(after), why_unmeasured(before)) {
-            (Some(why), _) => {
-                unjudged(Verdict::Missing, Some(place), format!("on the new side, {why}"))
-            }
-            (_, Some(why)) => {
-                unjudged(Verdict::Incomparable, Some(place), format!("in the base, {why}"))
-            }
-            _ => unjudged(
-                Verdict::Incomparable,
-                Some(place),
-                "the two have no figure in common".into(),
-            ),
+    let Some((time, reason)) = time_change([before, after], times, margin) else {
+        let (verdict, reason) = match (why_unmeasured(after), why_unmeasured(before)) {
+            (Some(why), _) => (Verdict::Missing, format!("on the new side, {why}")),
+            (_, Some(why)) => (Verdict::Incomparable, format!("in the base, {why}")),
+            _ => (Verdict::Incomparable, "the two have no figure in common".into()),
         };
+        return PointChange { case, new_point: Some(place), ..unjudged(verdict, reason) };
     };
     let [old_tails, new_tails] =
         [before, after].map(|point| each_launch(point, |figure| figure.p99_ns));
     // Another tool's percentiles are of the mean over ranks, and not of the slowest.
     let are_alike = after.figures.rank_mean_ns.is_none() || base.is_imported() == new.is_imported();
     PointChange {
-        case: Case { window: before.case.window.or(after.case.window), ..before.case.clone() },
+        case: Case { window: before.case.window.or(after.case.window), ..case },
         size: before.size,
         base_point: pair.base,
         new_point: Some(place),
         time,
         tail: judge(old_tails, new_tails, margin.max(LEAST_TAIL_MARGIN), f64::INFINITY)
             .filter(|_| are_alike),
-        reason: time.ci95.is_none().then(|| match time.verdict {
-            Verdict::Unsure => {
-                "too few launches to know their noise: measure both sides with --launches 6".into()
-            }
-            _ => "too few launches for an interval, but the change is gross".into(),
-        }),
+        reason,
     }
+}
+
+/// With the reason for its verdict, where the interval does not say.
+fn time_change(
+    points @ [before, after]: [&Point; 2],
+    times: [Vec<f64>; 2],
+    margin: f64,
+) -> Option<(Change, Option<String>)> {
+    let judged = |factors: [f64; 2]| {
+        let [old, new] =
+            [0, 1].map(|side| times[side].iter().map(|it| it * factors[side]).collect());
+        judge(old, new, margin, gross_factor(before.size))
+    };
+    let mut time = judged([1.0; 2])?;
+    // A lone launch that was disturbed for most of its time is not gross evidence.
+    let at_best = match time.verdict {
+        Verdict::Slower => [1.0, best_share(after)],
+        _ => [best_share(before), 1.0],
+    };
+    if time.ci95.is_none() && judged(at_best)?.verdict != time.verdict {
+        time.verdict = Verdict::Unsure;
+    }
+    let mut reasons = Vec::from_iter(time.ci95.is_none().then_some(match time.verdict {
+        Verdict::Unsure => {
+            "too few launches to know their noise: measure both sides with --launches 6"
+        }
+        _ => "too few launches for an interval, but the change is gross",
+    }));
+    let [lost_before, loses] = points.map(|point| point.figures.lost > Some(0));
+    if loses && !lost_before && time.verdict != Verdict::Slower {
+        time.verdict = Verdict::Unsure;
+        reasons.push("only the new side lost datagrams, and its times leave those batches out");
+    }
+    if before.case.lacks_its_window() != after.case.lacks_its_window() {
+        reasons
+            .push("the imported side does not say its window, which may be another: give --window");
+    }
+    Some((time, (!reasons.is_empty()).then(|| reasons.join("; "))))
+}
+
+/// For a point of one launch, the low end of its interval over its typical time.
+fn best_share(point: &Point) -> f64 {
+    let times = point.figures.time_ns.as_ref().filter(|_| point.by_launch.len() == 1);
+    times.and_then(|times| Some(times.ci95?[0] / times.typical)).unwrap_or(1.0)
 }
 
 /// The figure of each launch that a verdict on these two points rests on.

@@ -1,6 +1,6 @@
 //! Which point of the new side measures the same thing as each point of the base.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::rc::Rc;
 
 use itertools::Itertools;
@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::Options;
 use crate::model::case::{Case, Validate};
-use crate::model::result::{PointStatus, RunResult};
+use crate::model::result::{Point, PointStatus, RunResult};
 
 /// These say how long a point is measured, and not what is.
 const METHOD_KEYS: [&str; 6] =
@@ -39,6 +39,8 @@ const CANDIDATES: usize = 64;
 pub struct Pair {
     pub base: usize,
     pub partner: Partner,
+    /// The base point has a partner already, of which this is another variant.
+    pub is_further: bool,
 }
 
 pub enum Partner {
@@ -53,7 +55,8 @@ pub fn keys_of(case: &Case) -> Vec<(String, String)> {
     let text = |value: Value| value.as_str().map_or_else(|| value.to_string(), String::from);
     let keys = case.keys().into_iter().filter(|(_, value)| !value.is_null());
     // Its buffers differ, and so do its caches.
-    let checks = ("checking of every message".into(), (case.validate == Validate::All).to_string());
+    let checked = if case.validate == Validate::All { "all" } else { "not all" };
+    let checks = ("messages checked".into(), checked.into());
     keys.map(|(name, value)| (name, text(value))).chain([checks]).collect()
 }
 
@@ -61,6 +64,7 @@ struct Identity {
     keys: Vec<(String, String)>,
     /// From the strictest to the loosest: all keys, all but the method, and the work on its backend.
     names: [String; 3],
+    but_for_variant: String,
     imported: bool,
 }
 
@@ -81,7 +85,7 @@ impl Identity {
             without(&METHOD_KEYS),
             without(&[&METHOD_KEYS[..], &PATH_KEYS].concat()),
         ];
-        Identity { keys, names, imported }
+        Identity { but_for_variant: without(&["variant"]), keys, names, imported }
     }
 
     fn get(&self, key: &str) -> Option<&str> {
@@ -119,14 +123,17 @@ impl Identity {
     }
 }
 
-struct Entry {
+struct Entry<'a> {
     place: usize,
     size: u64,
     identity: Rc<Identity>,
     skipped: bool,
+    point: &'a Point,
+    /// The fabric variables of its first launch.
+    env: Option<&'a BTreeMap<String, String>>,
 }
 
-fn entries((result, places): (&RunResult, Vec<usize>), by_variant: bool) -> Vec<Entry> {
+fn entries((result, places): (&RunResult, Vec<usize>), by_variant: bool) -> Vec<Entry<'_>> {
     let by_case = places.chunk_by(|a, b| result.points[*a].case == result.points[*b].case);
     let of_case = by_case.flat_map(|places| {
         let identity = Rc::new(Identity::new(
@@ -137,7 +144,8 @@ fn entries((result, places): (&RunResult, Vec<usize>), by_variant: bool) -> Vec<
         places.iter().map(move |&place| {
             let point = &result.points[place];
             let skipped = point.status == PointStatus::Skipped;
-            Entry { place, size: point.size, identity: identity.clone(), skipped }
+            let env = result.launch_of(std::slice::from_ref(point)).map(|launch| &launch.env);
+            Entry { place, size: point.size, identity: identity.clone(), skipped, point, env }
         })
     });
     of_case.collect()
@@ -188,6 +196,8 @@ pub fn pair(sides: [(&RunResult, Vec<usize>); 2], options: &Options) -> (Vec<Pai
         partner.iter().for_each(|nth| is_taken[*nth] = true);
     }
 
+    let further = further_variants(&base, &new, &partners, &mut is_taken, across_backends);
+
     let benchmark = |entry: &Entry| entry.identity.get("benchmark").map(String::from);
     let in_base: HashSet<_> = base.iter().map(benchmark).collect();
     // A benchmark that the base lacks altogether may be what the user took for one that it has.
@@ -223,6 +233,48 @@ pub fn pair(sides: [(&RunResult, Vec<usize>); 2], options: &Options) -> (Vec<Pai
             Some(nth) => Partner::Like(new[nth].place),
             None => find(entry).unwrap_or(Partner::None),
         },
+        is_further: false,
     });
-    (pairs.collect(), leftovers.values().flatten().map(|entry| entry.place).collect())
+    let pairs = pairs.chain(further).collect();
+    (pairs, leftovers.values().flatten().map(|entry| entry.place).collect())
+}
+
+/// Where the new side has more variants or runs of a point than the base, any may be the slow one.
+fn further_variants(
+    base: &[Entry],
+    new: &[Entry],
+    partners: &[Option<usize>],
+    is_taken: &mut [bool],
+    across_backends: bool,
+) -> Vec<Pair> {
+    let cell = |entry: &Entry| {
+        (entry.point.case.benchmark, entry.point.case.op, entry.point.case.datatype, entry.size)
+    };
+    let paired = base.iter().zip(partners).filter_map(|(entry, nth)| Some((entry, &new[(*nth)?])));
+    let paired = paired.into_group_map_by(|(_, partner)| cell(partner));
+    let mut pairs = Vec::new();
+    for (entry, is_taken) in new.iter().zip(is_taken).filter(|(it, taken)| !it.skipped && !**taken)
+    {
+        let Identity { imported, but_for_variant, .. } = &*entry.identity;
+        let fits = |(base, partner): &&(&Entry, &Entry)| match imported {
+            true => base.identity.conflicts(&entry.identity, across_backends).is_empty(),
+            false => {
+                entry.point.case.variant.is_some()
+                    && partner.identity.but_for_variant == *but_for_variant
+            }
+        };
+        let candidates = paired.get(&cell(entry)).into_iter().flatten().take(CANDIDATES);
+        let mut likest = candidates.sorted_by_key(|(base, _)| {
+            (base.point.status != PointStatus::Ok, base.env != entry.env)
+        });
+        if let Some((base, _)) = likest.find(fits) {
+            *is_taken = true;
+            pairs.push(Pair {
+                base: base.place,
+                partner: Partner::Like(entry.place),
+                is_further: true,
+            });
+        }
+    }
+    pairs
 }

@@ -8,7 +8,7 @@ use super::gate::Baseline;
 use super::*;
 use crate::model::case::{Case, Validate};
 use crate::model::element::Op;
-use crate::model::result::{Failure, FailureKind, Figures};
+use crate::model::result::{Failure, FailureKind, Figures, Times, ValidationStatus};
 use crate::model::setup::{Fabric, Launch, RankInfo};
 
 const STEADY: [f64; 6] = [100.0, 101.0, 99.0, 100.5, 99.5, 100.0];
@@ -91,7 +91,7 @@ fn other_work_is_incomparable_with_the_reason() {
         (Case { window: Some(16), ..usual.clone() }, "window 64 against 16"),
         (Case { ranks: 4, ..usual.clone() }, "ranks 2 against 4"),
         (Case { memory: "cuda".parse().unwrap(), ..usual.clone() }, "memory host against cuda"),
-        (Case { validate: Validate::All, ..usual.clone() }, "checking of every message false"),
+        (Case { validate: Validate::All, ..usual.clone() }, "messages checked not all"),
         (Case { layout: "vector:4:2".parse().ok(), ..usual.clone() }, "layout none against vector"),
         (Case::new(usual.benchmark, Backend::Tcp), "--backends mpi,tcp"),
     ] {
@@ -139,6 +139,59 @@ fn a_variant_is_held_against_one_of_another_name_only_on_request() {
         verdicts(&with(&base, &new, &Options { variants, ..Options::default() })),
         [Verdict::Same]
     );
+}
+
+#[test]
+fn every_variant_is_held_against_a_base_that_has_none() {
+    let plain = case("pingpong");
+    let [a, b] = ["a", "b"].map(|name| Case { variant: Some(name.into()), ..plain.clone() });
+    let new = result(&[(&a, 8, 1.0), (&b, 8, 2.0), (&b, 16, 2.0)]);
+    let comparison = with(&result(&[(&plain, 8, 1.0)]), &new, &Options::default());
+    assert_eq!(
+        comparison.summary(),
+        "1 slower, 1 same, 1 with a slower tail, 1 new and not judged"
+    );
+    assert_eq!([&comparison.points[0].case, &comparison.points[1].case], [&a, &b]);
+}
+
+#[test]
+fn what_only_one_side_set_is_a_difference() {
+    let counted = Case { fixed_iterations: Some(9), ..case("pingpong") };
+    let new = RunResult { inject: Some("delay".into()), ..result(&[(&counted, 8, 1.0)]) };
+    let found =
+        with(&result(&[(&case("pingpong"), 8, 1.0)]), &new, &Options::default()).differences;
+    let found = Vec::from_iter(found.iter().map(ToString::to_string));
+    assert_eq!(found, ["--inject (mpi): (none) -> delay", "fixed_iterations (mpi): (none) -> 9"]);
+}
+
+#[test]
+fn a_side_that_began_to_lose_datagrams_is_not_the_same() {
+    let base = result(&[(&case("bandwidth"), 8, 1.0)]);
+    let mut new = base.clone();
+    new.points[0].figures.lost = Some(3);
+    assert_eq!(verdicts(&with(&base, &new, &Options::default())), [Verdict::Unsure]);
+    assert_eq!(verdicts(&with(&new, &new, &Options::default())), [Verdict::Same]);
+}
+
+#[test]
+fn a_lone_launch_is_grossly_slower_only_if_its_own_interval_is() {
+    let base = result(&[(&case("pingpong"), 8, 1.0)]);
+    for (low, verdict) in [(1300.0, Verdict::Slower), (105.0, Verdict::Unsure)] {
+        let mut new = base.clone();
+        let ci95 = Some([low, 9000.0]);
+        new.points[0].figures.time_ns = Some(Times { typical: 1400.0, ci95, ..Times::default() });
+        new.points[0].by_launch = vec![figure(1400.0)];
+        assert_eq!(verdicts(&with(&base, &new, &Options::default())), [verdict]);
+    }
+}
+
+#[test]
+fn a_variant_with_wrong_data_at_one_size_wins_at_none() {
+    let [a, b] = ["a", "b"].map(|name| Case { variant: Some(name.into()), ..case("pingpong") });
+    let mut result = result(&[(&a, 8, 1.0), (&b, 8, 0.5), (&a, 16, 1.0), (&b, 16, 0.5)]);
+    assert_eq!(variants::best(&result)[0].best, "b");
+    result.points[1].validation.status = Some(ValidationStatus::Failed);
+    assert_eq!(variants::best(&result), []);
 }
 
 #[test]

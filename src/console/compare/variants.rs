@@ -1,11 +1,13 @@
 //! The best variant for each range of sizes.
 
+use std::collections::HashSet;
+
 use anyhow::{Context, Result};
 use itertools::Itertools;
 
 use super::each_launch;
 use crate::model::comparison::{BestVariant, Change, DEFAULT_MARGIN, Verdict};
-use crate::model::result::{Point, RunResult};
+use crate::model::result::{Point, RunResult, ValidationStatus};
 use crate::stats::change::{gross_factor, judge};
 use crate::stats::intervals::hull;
 
@@ -33,7 +35,7 @@ pub fn two(typed: &str, base: &RunResult) -> Result<[String; 2]> {
     })
 }
 
-/// The variant to beat is the first that finished the point.
+/// The variant to beat is the first that finished the point. One with wrong data anywhere is out.
 pub fn best(result: &RunResult) -> Vec<BestVariant> {
     let asked = |point: &Point| {
         let mut keys =
@@ -41,7 +43,11 @@ pub fn best(result: &RunResult) -> Vec<BestVariant> {
         keys.retain(|name, _| !["variant", "sizes"].contains(&name.as_str()));
         serde_json::Value::Object(keys).to_string()
     };
+    let wrong =
+        result.points.iter().filter(|it| it.validation.status == Some(ValidationStatus::Failed));
+    let wrong: HashSet<_> = wrong.map(|point| &point.case.variant).collect();
     let cases = result.cases().into_iter().map(|points| &result.points[points]);
+    let cases = cases.filter(|points| !wrong.contains(&points[0].case.variant));
     let groups = cases.into_group_map_by(|points| asked(&points[0])).into_values();
     let mut all = Vec::new();
     for group in groups.sorted_by_key(|group| group[0][0].case_index) {

@@ -10,7 +10,7 @@ use super::findings::{Findings, Judged, Outcome, change_text};
 use super::{links, one_line, plain, setup};
 use crate::model::case::{Backend, Case};
 use crate::model::catalogue::Benchmark;
-use crate::model::comparison::{Change, PointChange};
+use crate::model::comparison::{Change, PointChange, Verdict};
 use crate::model::links::{LinkMap, Pair};
 use crate::model::result::{Figures, Phase, Point, Times};
 
@@ -142,20 +142,26 @@ const PAIR: [Column<Pair>; 6] = [
 ];
 
 /// A link map has a row for each directed pair, under a header of its own.
-fn of_map(map: &LinkMap) -> String {
+fn of_map(findings: &Findings, map: &LinkMap) -> String {
     let hosts = map.pairs.hosts().iter().map(|host| as_text(host)).collect_vec();
     let sizes = [map.latency.size, map.bandwidth.size].map(|size| size.to_string());
     let (mut writer, path) =
         (csv::Writer::from_writer(Vec::new()), as_text(&map.latency.case.path()));
     let first = ["from", "to", "outcome", "reason"].map(String::from);
-    let last = ["backend", "latency_size_bytes", "bandwidth_size_bytes"].map(String::from);
+    let last =
+        ["backend", "latency_size_bytes", "bandwidth_size_bytes", "run_verdict"].map(String::from);
     let header = first.into_iter().chain(titles(&PAIR)).chain(last);
     writer.write_record(header).expect("it writes to memory");
     for (edge @ (from, to), pair) in map.pairs.iter() {
-        let (outcome, why) = links::of_pair(map, edge, pair);
+        let (outcome, why) = links::of_pair(map, edge, pair, findings.unmet.as_deref());
         let own = [outcome.to_string(), as_text(&one_line(&why))].into_iter();
         let own = own.chain(cells(&PAIR, Some(pair))).collect_vec();
-        let row = [&hosts[from], &hosts[to]].into_iter().chain(&own).chain([&path]).chain(&sizes);
+        let row = [&hosts[from], &hosts[to]]
+            .into_iter()
+            .chain(&own)
+            .chain([&path])
+            .chain(&sizes)
+            .chain([&findings.headline]);
         writer.write_record(row).expect("rows are alike");
     }
     written(writer)
@@ -167,7 +173,7 @@ fn written(writer: csv::Writer<Vec<u8>>) -> String {
 
 pub fn text(findings: &Findings) -> String {
     if let Some(map) = &findings.result.links {
-        return of_map(map);
+        return of_map(findings, map);
     }
     let (result, rows) = (findings.result, rows(findings));
     let cases = rows.chunk_by(|a, b| a.case == b.case).map(|rows| (rows[0].case.keys(), rows));
@@ -222,7 +228,7 @@ pub fn text(findings: &Findings) -> String {
 /// By case, then by size.
 fn best_variants<'a>(findings: &Findings<'a>) -> HashMap<String, HashMap<u64, &'a str>> {
     let mut best: HashMap<_, HashMap<_, _>> = HashMap::new();
-    for range in &findings.result.best_variants {
+    for range in findings.result.best_variants.iter().filter(|it| it.verdict != Verdict::Unsure) {
         let sizes = range.sizes.iter().map(|size| (*size, range.best.as_str()));
         best.entry(format!("{:?}", range.case)).or_default().extend(sizes);
     }

@@ -16,11 +16,13 @@ use crate::model::result::{
 };
 use crate::model::units::{parse_duration, sizes_text};
 
+pub const LOSSY: &str = "datagrams were lost, and the figures leave those batches out";
+
 named_enum! {
     /// The worst comes first.
     pub enum Outcome: "outcome" {
         WrongData, Failed, Suspect, RequirementNotMet, Slower, Missing, Incomparable, Partial, NotRun,
-        Skipped, Unchecked, Unsure, Passed,
+        Skipped, Unchecked, Unsure, Lossy, Passed,
     }
 }
 
@@ -32,7 +34,7 @@ impl Outcome {
     pub fn tone(self) -> Tone {
         match self {
             Outcome::Passed => Tone::Good,
-            Outcome::Skipped | Outcome::Unchecked | Outcome::Unsure => Tone::Doubt,
+            Outcome::Skipped | Outcome::Unchecked | Outcome::Unsure | Outcome::Lossy => Tone::Doubt,
             _ => Tone::Bad,
         }
     }
@@ -75,6 +77,8 @@ pub struct Findings<'a> {
     pub lost: Vec<&'a PointChange>,
     /// For a link map, what became of each host, and why.
     pub hosts: Vec<(Outcome, String)>,
+    /// A requirement that the map's whole fabric misses.
+    pub unmet: Option<String>,
     pub tone: Tone,
     /// The verdict on the run, in a few words.
     pub headline: String,
@@ -94,14 +98,24 @@ impl<'a> Findings<'a> {
             }
         }
         let of_case = |places: Range<usize>| {
-            let (planned, changes) = (gated(result, &result.points[places.start]), &changes);
+            let first = &result.points[places.start];
+            let (planned, changes) = (gated(result, first.case_index, &first.case), &changes);
             places.map(move |place| judge(result, &result.points[place], &planned, changes[place]))
         };
         let points = result.cases().into_iter().flat_map(of_case).collect_vec();
-        let hosts = result.links.as_ref().map(super::links::of_hosts).unwrap_or_default();
+        let unmet = result.links.as_ref().and_then(|map| {
+            let require = gated(result, 0, &map.latency.case).require;
+            result.launches.iter().find_map(|launch| require.missed_by_fabric(&launch.fabric))
+        });
+        let change = comparison.and_then(|comparison| comparison.links.as_ref());
+        let hosts = result
+            .links
+            .iter()
+            .flat_map(|map| super::links::of_hosts(map, unmet.as_deref(), change));
+        let hosts = hosts.collect();
         let (tone, headline) = (Tone::Bad, String::new());
         let findings =
-            Findings { result, baseline, comparison, points, lost, hosts, tone, headline };
+            Findings { result, baseline, comparison, points, lost, hosts, unmet, tone, headline };
         let (tone, headline) = verdict(&findings);
         Findings { tone, headline, ..findings }
     }
@@ -188,16 +202,16 @@ pub fn change_text(change: &PointChange) -> String {
     figure.iter().chain(&change.reason).join("; ")
 }
 
-/// The gates of a point's case. A result names only the first point of a case that missed one.
-fn gated(result: &RunResult, point: &Point) -> PlannedCase {
-    let keys: &Value = &result.profile["case"][point.case_index];
+/// The gates of a case. A result names only the first point of a case that missed one.
+fn gated(result: &RunResult, case_index: usize, case: &Case) -> PlannedCase {
+    let keys: &Value = &result.profile["case"][case_index];
     let text = |name: &str| keys[name].as_str();
     let require = Require {
         transport: text("require.transport").map(String::from),
         max_time: text("require.max_time").and_then(|time| parse_duration(time).ok()),
         min_bandwidth: text("require.min_bandwidth").and_then(|rate| require::bandwidth(rate).ok()),
     };
-    let usual = PlannedCase::new(point.case.benchmark, point.case.backend);
+    let usual = PlannedCase::new(case.benchmark, case.backend);
     PlannedCase { require, optional: text("optional") == Some("true"), ..usual }
 }
 
@@ -217,6 +231,9 @@ fn judge<'a>(
         (PointStatus::Partial, _) => (Outcome::Partial, reason("the run did not finish it")),
         (PointStatus::NotRun, _) => (Outcome::NotRun, reason("the run did not reach it")),
         (PointStatus::Skipped, _) => (Outcome::Skipped, reason("no reason known")),
+        (PointStatus::Ok, Some(ValidationStatus::Passed)) if point.figures.lost > Some(0) => {
+            (Outcome::Lossy, LOSSY.into())
+        }
         (PointStatus::Ok, Some(ValidationStatus::Passed)) => match change {
             Some(change) if change.time.verdict == Verdict::Unsure => {
                 (Outcome::Unsure, change_text(change))
@@ -279,6 +296,7 @@ fn verdict(findings: &Findings) -> (Tone, String) {
     let doubts = [
         (count(Outcome::Unchecked), "unchecked"),
         (count(Outcome::Skipped), "skipped"),
+        (count(Outcome::Lossy), "with lost datagrams"),
         (judged(Verdict::Unsure), "unsure against the baseline"),
     ];
     let doubts = doubts.iter().filter(|(count, _)| *count > 0);

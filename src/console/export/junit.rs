@@ -135,7 +135,7 @@ fn map_suites(findings: &Findings, map: &LinkMap) -> [Suite; 2] {
     });
     let pairs = map.pairs.iter().filter(|_| findings.hosts.len() <= HOSTS_WITH_PAIR_TESTS);
     let pairs = pairs.map(|(edge, pair)| {
-        let (outcome, why) = links::of_pair(map, edge, pair);
+        let (outcome, why) = links::of_pair(map, edge, pair, findings.unmet.as_deref());
         let metrics = Metric::ALL.into_iter();
         let output =
             metrics.filter_map(|metric| Some(metric.text(pair.figure(metric)?))).join(", ");

@@ -21,6 +21,7 @@ use super::command::{Exit, print};
 use super::compare::{self, Side};
 use super::report::note;
 use super::store;
+use crate::model::comparison::DEFAULT_MARGIN;
 use crate::model::names::{named_enum, printable};
 
 named_enum! {
@@ -52,13 +53,11 @@ pub fn render(
     format: Format,
     new: Side,
     baseline: Option<Side>,
-    margin: Option<f64>,
+    options: &compare::Options,
 ) -> Result<(String, String)> {
     ensure!(format != Format::Osu || new.result.links.is_none(), "a link map has no OSU table");
     let saved = new.result.comparison.as_ref();
-    let mut options = compare::Options::default();
-    options.margin = margin.or(saved.map(|saved| saved.margin)).unwrap_or(options.margin);
-    let fresh = baseline.map(|base| compare::compare(base, new, &options)).transpose()?;
+    let fresh = baseline.map(|base| compare::compare(base, new, options)).transpose()?;
     let findings =
         Findings::new(new.result, baseline.map(|base| base.result), fresh.as_ref().or(saved));
     let text = match format {
@@ -89,7 +88,11 @@ pub fn main(flags: &ExportFlags) -> Result<Exit> {
     let names = paths.map(|path| path.map(|path| path.display().to_string()).unwrap_or_default());
     let base = baseline.as_ref().map(|result| Side { name: &names[1], result });
     let new = Side { name: &names[0], result: &result };
-    let (text, verdict) = render(format, new, base, flags.margin)?;
+    let own_margin = result.comparison.as_ref().map_or(DEFAULT_MARGIN, |saved| saved.margin);
+    let margin = flags.margin.unwrap_or(own_margin);
+    let options =
+        compare::Options::of(&flags.pairing, margin, baseline.as_ref().unwrap_or(&result))?;
+    let (text, verdict) = render(format, new, base, &options)?;
     let Some(output) = &flags.output else { return print(&text) };
     store::write(output, flags.force, &text)?;
     note(&format!("{verdict}. Saved to {}", output.display()));

@@ -57,8 +57,12 @@ pub fn open(line: &Line, log: &mut Log) -> Result<Option<Box<dyn Reader>>> {
         true => ("fi_pingpong", Some(named("pingpong"))),
         false => ("fabtests", benchmark(&command, log.hints)?),
     };
-    let case =
-        benchmark.ok_or(NO_EQUAL.into()).and_then(|benchmark| case(benchmark, &command, log.hints));
+    let case = match log.is_servers {
+        true => Err("it is the server's copy of the client's table".into()),
+        false => benchmark
+            .ok_or(NO_EQUAL.into())
+            .and_then(|benchmark| case(benchmark, &command, log.hints)),
+    };
     let run = Run::new(
         line.number,
         Backend::Libfabric,
@@ -175,7 +179,7 @@ impl Reader for Fabtests {
             Some((size, Row { iterations, bytes, time, ..Row::default() }))
         });
         let Some((size, row)) = read else {
-            log.reject(self.run, line);
+            log.reject(self.run, line)?;
             return Ok(true);
         };
         let size = size

@@ -26,6 +26,8 @@ struct Imb {
     run: Option<usize>,
     section: Section,
     table: Option<Table>,
+    /// Whether the rows end in their defects. Those count even in a table that is left out.
+    has_defects: bool,
 }
 
 /// What stands between `Benchmarking` and the column titles.
@@ -297,13 +299,18 @@ impl Reader for Imb {
                 true => Err(UNTITLED.into()),
                 false => self.table(line, log.hints),
             };
+            self.has_defects = line.text.ends_with("defects");
             self.table = table.inspect_err(|why| log.runs[run].leave_out(why)).ok();
             return Ok(true);
         }
         let is_row = line.is_like_a_row() || refusal(line).is_some();
+        let defects = || Printed::read(line.cells().last()?, 0)?.known();
+        if is_row && self.table.is_none() && self.has_defects && defects().is_some() {
+            log.runs[run].wrong_data.get_or_insert_with(|| line.text.to_string());
+        }
         let Some(table) = self.table.as_mut().filter(|_| is_row) else { return Ok(false) };
         let Some(mut row) = table.row(line, &line.cells()) else {
-            log.reject(run, line);
+            log.reject(run, line)?;
             return Ok(true);
         };
         if self.section.is_aggregate == Some(true) && row.skipped.is_none() {

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use super::Hints;
 use super::commands::{Command, NAME_PARTS, Waiting, backend_of};
 use super::lines::Line;
-use super::run::{Row, Run};
+use super::run::{NO_ROCM, Row, Run};
 use super::ucx::ServerNotes;
 use crate::model::case::{Backend, Case};
 use crate::model::units::MAX_SIZE;
@@ -76,6 +76,14 @@ pub struct Log<'a> {
     /// The place in `runs` of each source's last.
     last_of: HashMap<String, usize>,
     rows: usize,
+    /// The lines so far of a command that goes on.
+    continued: String,
+    /// In the part of a log of `runfabtests.sh` that has what the server printed.
+    pub is_servers: bool,
+}
+
+fn quote(line: &Line) -> String {
+    line.raw.trim().chars().take(LONGEST_QUOTE).collect()
 }
 
 impl<'a> Log<'a> {
@@ -88,6 +96,8 @@ impl<'a> Log<'a> {
             ucx_server: ServerNotes::default(),
             last_of: HashMap::new(),
             rows: 0,
+            continued: String::new(),
+            is_servers: false,
         }
     }
 
@@ -122,20 +132,42 @@ impl<'a> Log<'a> {
     }
 
     /// The line starts as a row of this run, and cannot be read as one.
-    pub fn reject(&mut self, run: usize, line: &Line) {
+    pub fn reject(&mut self, run: usize, line: &Line) -> Result<()> {
         self.runs[run].damaged.push(line.number);
         self.runs[run].is_cut_short = true;
+        // What broke it is often the report of a failure.
+        if line.cells().iter().any(|cell| cell.starts_with("Fail")) {
+            self.runs[run].wrong_data.get_or_insert_with(|| quote(line));
+        }
+        self.note(line)
     }
 
     /// Looks at a line that is no reader's.
     pub fn note(&mut self, line: &Line) -> Result<()> {
-        // Other output can come between a row of OSU's and its verdict.
-        let is_verdict = line.text == "Fail";
+        if let Some(start) = line.text.strip_suffix('\\') {
+            self.continued.push_str(start);
+            return Ok(());
+        }
+        if !self.continued.is_empty() {
+            let whole = std::mem::take(&mut self.continued) + " " + &line.text;
+            let (text, source) = (whole.as_str().into(), line.source.clone());
+            return self.note(&Line { text, raw: &whole, source, ..*line });
+        }
+        if !line.source.is_empty() {
+            self.is_servers = line.source == "server_stdout:";
+        }
+        if line.source == "rccl-tests:"
+            && let Some(run) = self.last_run(line)
+        {
+            self.runs[run].leave_out(NO_ROCM);
+        }
+        // Other output can come between a row of OSU's and its verdict. `health: Fail` is none.
+        let is_verdict = line.text == "Fail" && self.last_of.contains_key(&line.source);
         if !is_verdict && !line.text.starts_with('|') && !ANY_SIGN.is_match(line.raw) {
             return Ok(());
         }
         let says = |signs: &[&str]| signs.iter().any(|sign| line.raw.contains(sign));
-        let quote = || line.raw.trim().chars().take(LONGEST_QUOTE).collect();
+        let quote = || quote(line);
         if is_verdict || says(&WRONG_DATA) {
             let run = self.run_at(line)?;
             self.runs[run].wrong_data.get_or_insert_with(quote);

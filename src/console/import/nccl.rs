@@ -5,7 +5,9 @@ use anyhow::{Result, ensure};
 use super::lines::Line;
 use super::log::Log;
 use super::printed::Printed;
-use super::run::{Check, NO_EQUAL, Row, Run, asked_benchmark, blank_case, computes, named};
+use super::run::{
+    Check, NO_EQUAL, NO_ROCM, Row, Run, asked_benchmark, blank_case, computes, named,
+};
 use super::{MAX_COUNT, Reader, untold};
 use crate::model::case::{Backend, Case, Memory, MemoryKind};
 use crate::model::catalogue::Benchmark;
@@ -151,7 +153,7 @@ impl Nccl {
                     run.leave_out("its ranks are split into groups that run at once");
                 }
                 if comment.contains("AMD ") {
-                    run.leave_out("fabscope has no ROCm memory");
+                    run.leave_out(NO_ROCM);
                 }
                 let rank = rank.parse().ok().filter(|rank| *rank < MAX_COUNT);
                 let pid = after("Pid").and_then(|pid| pid.parse().ok());
@@ -253,7 +255,12 @@ impl Reader for Nccl {
             // A size below one element for each rank.
             Some((0, ..)) => {}
             Some((size, Ok(mut case), rows)) => {
-                for (nth, row) in rows.into_iter().enumerate() {
+                for (nth, mut row) in rows.into_iter().enumerate() {
+                    // Its last line does not speak for an alltoall in place.
+                    if nth == 1 && case.benchmark.name == "alltoall" && row.check == Check::Claimed
+                    {
+                        row.check = Check::None;
+                    }
                     case.in_place = Some(nth == 1).filter(|_| table.halves == 2);
                     log.add(self.run, &case, Row { size: size_of(&case, size, &row)?, ..row })?;
                 }
@@ -265,7 +272,7 @@ impl Reader for Nccl {
                 }
                 run.leave_out(&why);
             }
-            None => log.reject(self.run, line),
+            None => log.reject(self.run, line)?,
         }
         Ok(true)
     }

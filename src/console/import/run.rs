@@ -71,6 +71,7 @@ pub struct Row {
     pub skipped: Option<String>,
 }
 
+pub const NO_ROCM: &str = "fabscope has no ROCm memory";
 pub const NO_EQUAL: &str = "fabscope has no benchmark that measures the same";
 pub const UNTITLED: &str = "the next table has lost the heading that says which test it is";
 

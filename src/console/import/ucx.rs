@@ -303,7 +303,7 @@ impl Reader for Ucx {
             {
                 log.runs[self.run].leave_out("fabscope has no equal of its threads");
             }
-            None => log.reject(self.run, line),
+            None => log.reject(self.run, line)?,
         }
         Ok(true)
     }

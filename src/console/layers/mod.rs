@@ -15,6 +15,8 @@ use crate::model::setup::UNKNOWN_TRANSPORT;
 use crate::model::units::{micros, size_text};
 use crate::stats::steps::{self, Sample, Step};
 
+const MOST_LAYERS: usize = 10;
+
 /// One benchmark on at least two backends or providers.
 pub struct Stack<'a> {
     /// What its cases have in common. The backend means nothing.
@@ -96,9 +98,10 @@ pub fn stacks(result: &RunResult) -> Vec<Stack<'_>> {
         let layer = stacks[place].layer_for(&first.case, transport, nic);
         layer.points.extend(points.iter().filter(is_measured).map(|point| (point.size, point)));
     }
-    // The ops and datatypes of a matrix have a table of their own.
+    // The ops and datatypes of a matrix have a table of their own, and its modes fit none.
     stacks.retain(|stack| {
         !stack.layers.iter().map(|layer| layer.case().path()).all_equal()
+            && stack.layers.len() <= MOST_LAYERS
             && (stack.case.op.is_none() || stack.sizes().len() > 1)
     });
     stacks.iter_mut().for_each(Stack::complete);

@@ -37,9 +37,7 @@ pub fn of(map: &LinkMap, out: &BTreeMap<usize, String>, answers: &[(Metric, Answ
     }
     let mut findings = Findings { judged: !answers.is_empty(), ..Findings::default() };
     for (metric, answer) in answers {
-        let symptom = symptom_of(*metric);
-        let slow = answer.convictions.iter();
-        suspects.extend(slow.map(|slow| suspect(&slow.cause, symptom, evidence(*metric, slow))));
+        suspects.extend(convicted(map, *metric, answer));
         findings.levels.extend(answer.level.iter().map(|level| Level {
             metric: *metric,
             groups: level.groups.iter().map(|group| compress(&names(group))).collect(),
@@ -63,6 +61,11 @@ pub fn of(map: &LinkMap, out: &BTreeMap<usize, String>, answers: &[(Metric, Answ
         }
     }
     joined(map, Findings { suspects, ..findings }, Vec::new())
+}
+
+pub fn convicted(map: &LinkMap, metric: Metric, answer: &Answer) -> Vec<Suspect> {
+    let slow = answer.convictions.iter();
+    slow.map(|slow| suspect(map, &slow.cause, symptom_of(metric), evidence(metric, slow))).collect()
 }
 
 /// With those of the `others` that it does not name yet, and the list for Slurm.

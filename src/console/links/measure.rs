@@ -6,7 +6,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::scan::Scan;
-use super::{resume, rounds};
+use super::{findings, resume, rounds};
 use crate::console::run::Trouble;
 use crate::console::run::launch::Session;
 use crate::model::Rank;
@@ -32,6 +32,7 @@ impl Steps<'_, '_, '_> {
     pub async fn all(&mut self) -> Result<(), Trouble> {
         self.sweep().await?;
         self.retry_failed().await?;
+        self.try_the_ends_of_failed_pairs().await?;
         self.judge().await
     }
 
@@ -61,15 +62,31 @@ impl Steps<'_, '_, '_> {
         self.measure(Metric::Bandwidth, pairs).await.map(drop)
     }
 
-    async fn retry_failed(&mut self) -> Result<(), Trouble> {
-        let failed = self.scan.read(|map| {
+    /// Between hosts that are still in, the lower first.
+    fn failed_pairs(&self) -> Vec<Edge> {
+        self.scan.read(|map| {
             let failed = map
                 .pairs
                 .iter()
                 .filter(|(edge, pair)| pair.is_unreachable() && !self.scan.losses.has_lost(*edge));
-            failed.map(|((from, to), _)| (from.min(to), from.max(to))).unique().collect_vec()
-        });
-        for (a, b) in failed {
+            failed.map(|((from, to), _)| (from.min(to), from.max(to))).unique().collect()
+        })
+    }
+
+    /// A host that went down in the last round has failed with one partner only, who is not to blame.
+    async fn try_the_ends_of_failed_pairs(&mut self) -> Result<(), Trouble> {
+        for host in self.failed_pairs().into_iter().flat_map(|(a, b)| [a, b]).unique() {
+            let has_worked = |edge: &Edge| {
+                self.scan.pair(*edge).status == PointStatus::Ok && !self.scan.losses.has_lost(*edge)
+            };
+            let witness = self.hosts.iter().map(|partner| (host, *partner)).find(has_worked);
+            self.measure_both(witness.as_slice()).await?;
+        }
+        Ok(())
+    }
+
+    async fn retry_failed(&mut self) -> Result<(), Trouble> {
+        for (a, b) in self.failed_pairs() {
             if self.scan.losses.may_retry((a, b)) {
                 // Retries have a limit of their own, and must not end a scan that has its figures.
                 if self.scan.read(|map| map.figures(Metric::Bandwidth).next().is_some()) {
@@ -105,6 +122,11 @@ impl Steps<'_, '_, '_> {
             let margin = question.margin;
             let answer = suspects::investigate(question, &known, self).await?;
             known.extend(answer.convictions.iter().map(|slow| slow.cause.clone()));
+            // They must outlast a new launch, since their pairs keep their best figures.
+            let earlier = std::mem::take(&mut self.scan.earlier);
+            self.scan.earlier = self.scan.read(|map| {
+                findings::joined(map, earlier, findings::convicted(map, metric, &answer))
+            });
             let congested = answer.congested.iter().copied();
             self.scan.change(congested, |pair| Pair { congested: true, ..pair.clone() });
             if answer.noise > margin {
@@ -112,6 +134,14 @@ impl Steps<'_, '_, '_> {
                 self.scan.run.warn(format!(
                     "{metric} scatters by {by:.0}% between a pair's two directions, so only gross \
                      faults can be found. Are the hosts or the fabric busy?"
+                ));
+            }
+            if answer.pair_margin > margin {
+                let by =
+                    100.0 * metric.worse_by(metric.figure(answer.pair_margin), metric.figure(0.0));
+                self.scan.run.warn(format!(
+                    "healthy pairs differ so much in {metric} that a single pair is a suspect only \
+                     from {by:.0}% worse"
                 ));
             }
             answers.push((metric, answer));
@@ -211,6 +241,7 @@ fn with_reading(mut pair: Pair, metric: Metric, reading: &Reading, is_checked: b
         Metric::Latency => (pair.latency_ns, pair.histogram) = (Some(new), reading.histogram),
         Metric::Bandwidth => pair.bytes_per_s = Some(new),
     }
+    pair.lossy |= reading.lossy;
     pair.checked = pair.checked.saturating_add(reading.checked.try_into().unwrap_or(u32::MAX));
     pair.validation = match is_checked {
         true => (pair.checked > 0).then_some(ValidationStatus::Passed),

@@ -7,11 +7,13 @@ use super::scan::Scan;
 use crate::console::run::launch::Session;
 use crate::console::run::{Trouble, with_output};
 use crate::model::Rank;
-use crate::model::links::{Edge, Pair};
+use crate::model::links::{Edge, Metric, Pair};
 use crate::model::result::FailureKind;
 
 /// With so many launches in a row that measure nothing, it is not a matter of a few hosts.
 const MOST_FRUITLESS: usize = 6;
+/// Pairs that take turns meet the hosts of a dead chassis one after another.
+const MOST_FRUITLESS_IF_SERIAL: usize = 40;
 
 pub enum Setback {
     Gathering(Attendance),
@@ -106,7 +108,10 @@ impl Scan<'_> {
             }
             Setback::Measuring(culprits) => self.lose_pairs(&culprits, kind, reason),
         };
-        if is_explained && self.fruitless < MOST_FRUITLESS {
+        let has_worked_in_turns =
+            self.read(|map| map.serial && map.figures(Metric::Bandwidth).next().is_some());
+        let most = if has_worked_in_turns { MOST_FRUITLESS_IF_SERIAL } else { MOST_FRUITLESS };
+        if is_explained && self.fruitless < most {
             return Ok(());
         }
         if !self.has_figures() {

@@ -14,15 +14,14 @@ use crate::console::profile::launch_keys::LaunchSettings;
 use crate::console::profile::plan::LaunchKey;
 use crate::console::run::admission::{Hosts, beyond_backend};
 use crate::console::run::launch::{Session, with_session};
-use crate::console::run::{Run, Trouble};
+use crate::console::run::{Run, Trouble, WRONG_DATA_REPORTS};
 use crate::model::event::Event;
 use crate::model::fault::Fault;
 use crate::model::links::{By, Edge, Findings, LinkMap, MapEvent, Metric, Pair, Symptom};
+use crate::model::names::some_of;
 use crate::model::result::{Failure, FailureKind, PointStatus, ValidationStatus};
 use crate::model::setup::Launch;
 use crate::stats::suspects::Answer;
-
-const WRONG_DATA_REPORTS: usize = 5;
 
 pub struct Scan<'a> {
     pub run: &'a Run<'a>,
@@ -32,7 +31,7 @@ pub struct Scan<'a> {
     /// The launches that have ended badly since a pair was last measured.
     pub fruitless: usize,
     pub answers: Vec<(Metric, Answer)>,
-    /// What was known before this run. It stands until the retests are done.
+    /// What was known before this launch. It stands until the retests are done.
     pub earlier: Findings,
     /// The pairs that failed before this run. They keep their reasons until their turn comes.
     pub failed_earlier: BTreeSet<Edge>,
@@ -335,6 +334,14 @@ impl Scan<'_> {
             return;
         }
         self.own_up_to_the_untried();
+        let lossy = self.read(|map| {
+            let lossy = map.pairs.iter().filter(|(_, pair)| pair.lossy);
+            some_of(lossy.map(|(edge, _)| map.pairs.name(edge)))
+        });
+        if !lossy.is_empty() {
+            self.run
+                .warn(format!("{lossy} lost datagrams, and the figures leave those batches out"));
+        }
         let of_figures =
             Metric::ALL.map(|metric| self.read(|map| findings::missed_limit(map, metric)));
         let of_fabric = self.run.plan.cases.iter().flat_map(|planned| {

@@ -46,7 +46,9 @@ pub fn text(plan: &Plan, soak: Option<Duration>) -> String {
         lines.push(format!("\n{what} of {} {} ranks for case {numbers}", key.ranks, key.backend));
         lines.push(match launch::check(plan.settings(key), key).map(|recipe| recipe.invocations) {
             Ok(all) if all.len() == 1 => format!("  {}", launch::command_line(&all[0].words)),
-            Ok(all) => format!("  {}  ({} times)", launch::command_line(&all[0].words), all.len()),
+            Ok(all) => {
+                format!("  {}  (the first of {})", launch::command_line(&all[0].words), all.len())
+            }
             Err(cause) => format!("  cannot run here: {cause:#}"),
         });
     }

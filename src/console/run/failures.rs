@@ -9,7 +9,7 @@ use crate::model::units::size_text;
 
 /// A broken fabric fails every point on every rank. The first few tell the story.
 const FAULTS_PER_POINT: usize = 8;
-const WRONG_DATA_REPORTS: usize = 5;
+pub const WRONG_DATA_REPORTS: usize = 5;
 const OUTPUT_LINES_SHOWN: usize = 12;
 
 impl Run<'_> {
@@ -34,11 +34,19 @@ impl Run<'_> {
         let known = self.result().points[point].validation.faults.len();
         let detail = fault.to_string();
         self.emit(Event::WrongData { point, fault: (known < FAULTS_PER_POINT).then_some(fault) });
-        let reports =
-            self.result().failures.iter().filter(|f| f.kind == FailureKind::WrongData).count();
-        if known == 0 && reports < WRONG_DATA_REPORTS {
+        if known == 0 && self.is_news(point) {
             self.report(FailureKind::WrongData, Some(point), detail);
         }
+    }
+
+    /// Past the first few reports, each benchmark still gets one on each backend and provider.
+    fn is_news(&self, point: usize) -> bool {
+        let result = self.result();
+        let kind =
+            |point: usize| (result.points[point].case.benchmark, result.points[point].case.path());
+        let reports = result.failures.iter().filter(|it| it.kind == FailureKind::WrongData);
+        reports.clone().count() < WRONG_DATA_REPORTS
+            || reports.filter_map(|it| it.point).all(|reported| kind(reported) != kind(point))
     }
 
     pub fn report(&self, kind: FailureKind, point: Option<usize>, detail: String) {

@@ -29,7 +29,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use tokio::task::LocalSet;
 
-pub use self::failures::with_output;
+pub use self::failures::{WRONG_DATA_REPORTS, with_output};
 use self::stop::Stop;
 use self::tally::Tally;
 use super::compare::gate::{self, Baseline};
@@ -38,7 +38,7 @@ use super::launch::Site;
 use super::launch::allocation::{self, Allocation};
 use super::profile::plan::Plan;
 use crate::model::event::Event;
-use crate::model::inject::Injection;
+use crate::model::inject::{Harm, Injection};
 use crate::model::result::{FailureKind, PointStatus, RunResult, RunStatus};
 
 const SKIPPED_BY_USER: &str = "skipped by the user";
@@ -124,6 +124,12 @@ pub fn supervise(
         Ok(runtime) => LocalSet::new().block_on(&runtime, run.within_allocation()).err(),
         Err(error) => Some(Trouble::failed(FailureKind::Launch, error.to_string())),
     };
+    let harms_data = options.injection.as_ref().is_some_and(|(_, it)| it.harm != Harm::Delay);
+    if harms_data && cut_short.is_none() && run.result().failures.is_empty() {
+        run.warn(
+            "--inject may have hit no checked message: try a lower `at`, or --validate all".into(),
+        );
+    }
     run.conclude(cut_short);
 }
 

@@ -56,7 +56,7 @@ pub fn help(field: usize) -> String {
     let command = Cli::command();
     let argument = command.get_arguments().find(|it| it.get_long() == Some(FIELDS[field]));
     let Some(argument) = argument else {
-        return "Any other flags: --set time=1s --set launch.bind=none --baseline old.json".into();
+        return "Other flags: --set time=1s --set launch.env.NAME=VALUE --baseline old.json".into();
     };
     let shape = argument.get_value_names().into_iter().flatten().join(" ");
     format!("--{} {shape}: {}", FIELDS[field], argument.get_help().cloned().unwrap_or_default())

@@ -62,6 +62,10 @@ pub fn update(state: &mut State, input: Input) -> Vec<Effect> {
             if let Event::Finished(_) | Event::WrongData { .. } | Event::Failure(_) = event {
                 state.notice = None;
             }
+            // So would a saved result.
+            if matches!(event, Event::Failure(_)) && state.opened.is_some() {
+                state.set_opened(None);
+            }
             if let Event::Finished(_) = event {
                 state.leaving |= state.dialog.take_if(|d| matches!(d, Dialog::Quit)).is_some();
             }

@@ -150,7 +150,7 @@ impl Watch {
     }
 
     pub fn against_baseline(&self) -> Option<&Compared> {
-        self.comparisons.as_ref()?.first().filter(|compared| compared.is_of_baseline)
+        self.comparisons.as_ref()?.iter().find(|compared| compared.is_of_baseline)
     }
 
     /// A point that is still being measured has no verdict yet.

@@ -118,6 +118,7 @@ pub struct Reading {
     pub typical_ns: Option<f64>,
     pub bytes_per_s: Option<f64>,
     pub checked: u64,
+    pub lossy: bool,
     pub histogram: Option<Sketch>,
 }
 

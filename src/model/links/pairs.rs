@@ -39,6 +39,9 @@ pub struct Pair {
     /// It was slow beside other pairs, and is not without them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub congested: bool,
+    /// It lost datagrams, and its figures leave those batches out.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lossy: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<Arc<str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -58,6 +61,7 @@ impl Pair {
         checked: 0,
         histogram: None,
         congested: false,
+        lossy: false,
         reason: None,
         fault: None,
     };

@@ -78,6 +78,8 @@ pub struct Answer {
     pub untried: Vec<Edge>,
     /// The deviation from one figure to the next.
     pub noise: f32,
+    /// The margin for a single pair, which is wider where healthy pairs differ.
+    pub pair_margin: f32,
 }
 
 /// `known` has the causes that another metric has shown. Their pairs are not looked at again.
@@ -257,6 +259,7 @@ impl<P: Prober> Inquiry<'_, P> {
         if ends >= HOSTS_FOR_A_SPREAD {
             margin = margin.max((4.0 * spread).min(BEYOND_HOPS));
         }
+        self.answer.pair_margin = margin;
         // A host that is a little slow must not make suspects of its unluckiest pairs.
         let lag = |edge: &dyn Fn(usize) -> Edge| {
             median((0..ends).map(|partner| self.excess[edge(partner)])).max(0.0).min(margin)
@@ -393,7 +396,15 @@ impl<P: Prober> Inquiry<'_, P> {
         let over = self.question.costs.known();
         let over = over.filter(|(edge, cost)| *cost > limit && !convicted.contains(edge));
         let doubts = over.map(|(edge, _)| (edge, limit)).collect();
-        self.sift(doubts).await.map(drop)
+        let missed: HashSet<Edge> = self.sift(doubts).await?.into_iter().collect();
+        // Sifting stops at a sample, which one node's pairs can fill. The others have not run alone.
+        let pairs = self.question.costs.known().map(|(edge, _)| (edge, missed.contains(&edge)));
+        let nodes = causes::nodes(self.excess.ends, pairs, 0.5, &[]);
+        let nodes: HashSet<usize> = nodes.iter().map(|node| node.hosts[0]).collect();
+        let others =
+            missed.iter().filter(|(from, to)| !nodes.contains(from) && !nodes.contains(to));
+        let others = others.sorted().take(MOST_PAIR_TRIALS).map(|edge| (*edge, limit)).collect();
+        self.pass(others, 1).await.map(drop)
     }
 
     fn form_groups(&mut self) {

@@ -254,6 +254,27 @@ fn a_limit_that_all_pairs_miss_alone_too_takes_one_pass() {
 }
 
 #[test]
+fn pairs_that_miss_a_limit_run_alone_though_a_nodes_misses_fill_the_sample() {
+    let (alone, is_crowded) =
+        (RefCell::new(HashSet::new()), |(a, b): Edge| a % 50 == 1 && b == a + 1);
+    Scan { noise: 0.001, ..scan(512, 1) }.asking(
+        |question| question.limit = Some(10.02),
+        |edge @ (a, b), beside, _| {
+            alone.borrow_mut().extend((beside == 1).then_some(edge));
+            by(a == 300 || b == 300 || is_crowded(edge), 0.04)
+        },
+    );
+    assert!((1..512).step_by(50).all(|a| alone.borrow().contains(&(a, a + 1))));
+}
+
+#[test]
+fn healthy_pairs_that_differ_widen_the_margin_for_a_pair_and_that_is_told() {
+    let margin =
+        |step: f32| scan(64, 1).of(|(a, b)| ((a * b + a + b) % 7) as f32 * step).pair_margin;
+    assert!(margin(0.0) == MARGIN && margin(0.04) > 2.0 * MARGIN);
+}
+
+#[test]
 fn pairs_beyond_the_trials_are_listed_and_retested_for_the_limit() {
     let (measured, is_slow) = (RefCell::new(Vec::new()), |(a, b): Edge| a / 2 == b / 2);
     let mut times = [None, Some(10.5)]

@@ -122,3 +122,9 @@ fn a_point_that_only_the_baseline_has_fails() {
         assert!(text(format).contains("MISSING: pingpong mpi at 64KiB"), "{format}");
     }
 }
+
+#[test]
+fn a_point_that_lost_datagrams_is_no_plain_pass() {
+    let result = changed(|result| result.points[1].figures.lost = Some(5));
+    shows(&result, None, "No failure, but 1 with lost datagrams", "lossy", ["pass", "pass"]);
+}

@@ -12,7 +12,7 @@ pub type Row = BTreeMap<String, String>;
 
 pub fn export(format: Format, result: &RunResult, baseline: Option<&RunResult>) -> String {
     let baseline = baseline.map(|result| Side { name: "old.json", result });
-    render(format, Side { name: "new.json", result }, baseline, None).unwrap().0
+    render(format, Side { name: "new.json", result }, baseline, &Default::default()).unwrap().0
 }
 
 /// A row of another length than the header is an error.

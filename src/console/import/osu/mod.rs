@@ -276,7 +276,7 @@ impl Reader for Osu {
             return Ok(false);
         }
         let Some(rows) = table.rows(line) else {
-            log.reject(run, line);
+            log.reject(run, line)?;
             return Ok(true);
         };
         for (window, row) in rows {

@@ -7,12 +7,13 @@ use anyhow::{Context, Result, anyhow, ensure};
 use itertools::Itertools;
 
 use super::preview::default_backend;
-use crate::console::compare::Side;
 use crate::console::compare::gate::Baseline;
+use crate::console::compare::{Options, Side};
 use crate::console::export::{self, Format};
 use crate::console::profile::library;
 use crate::console::tui::form::Form;
 use crate::console::{request, store};
+use crate::model::comparison::DEFAULT_MARGIN;
 use crate::model::result::RunResult;
 
 pub struct NewFile {
@@ -50,8 +51,9 @@ impl NewFile {
         let (text, news) = match &self.content {
             Content::Export { format, name, result, baseline } => {
                 let base = baseline.as_ref().map(|it| Side { name: &it.name, result: &it.result });
-                let margin = baseline.as_ref().map(|it| it.margin);
-                let (text, _) = export::render(*format, Side { name, result }, base, margin)?;
+                let margin = baseline.as_ref().map_or(DEFAULT_MARGIN, |it| it.margin);
+                let options = Options { margin, ..Options::default() };
+                let (text, _) = export::render(*format, Side { name, result }, base, &options)?;
                 (text, format!("Exported to {shown}"))
             }
             Content::Profile(form) => {

@@ -101,6 +101,8 @@ impl Job {
                 let mut all = Vec::from_iter(comparisons::with_baseline(baseline, &name, &result));
                 if within {
                     all.extend(comparisons::within(&result));
+                    // A baseline that is left from another job must not hide the variants.
+                    all.sort_by_key(|it| it.points().iter().all(|point| point.new_point.is_none()));
                 }
                 Done::Compared(epoch, all)
             }

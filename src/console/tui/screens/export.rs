@@ -6,6 +6,7 @@ use std::sync::Arc;
 use strum::VariantArray;
 
 use super::history::is_baseline;
+use crate::console::compare::gate::Baseline;
 use crate::console::export::Format;
 use crate::console::tui::dialog::{self, Dialog, item};
 use crate::console::tui::jobs::files::{Content, path_of};
@@ -19,6 +20,15 @@ pub fn menu(state: &State, path: Option<&Path>, result: &Arc<RunResult>) -> Dial
     let gate = result.comparison.as_ref().map(|gate| gate.base.as_str());
     let is_itself = path.is_some_and(|path| is_baseline(state.baseline.as_deref(), path));
     let baseline = state.baseline.clone().filter(|it| !is_itself && gate != Some(&it.name));
+    menu_against(baseline, path, result)
+}
+
+fn menu_against(
+    baseline: Option<Arc<Baseline>>,
+    path: Option<&Path>,
+    result: &Arc<RunResult>,
+) -> Dialog {
+    let gate = result.comparison.as_ref().map(|gate| gate.base.as_str());
     let own = path.unwrap_or(result.name.as_ref());
     let (name, against) = match &baseline {
         Some(baseline) => {
@@ -47,7 +57,14 @@ pub fn menu(state: &State, path: Option<&Path>, result: &Arc<RunResult>) -> Dial
             None
         })
     });
-    Dialog::menu(format!("Export {name}{against}"), items.collect())
+    let alone = baseline.is_some().then(|| {
+        let (path, result) = (path.map(PathBuf::from), result.clone());
+        item("leave the baseline out", move |state| {
+            state.dialog = Some(menu_against(None, path.as_deref(), &result));
+            None
+        })
+    });
+    Dialog::menu(format!("Export {name}{against}"), items.chain(alone).collect())
 }
 
 pub fn shown(state: &mut State) {

@@ -8,14 +8,14 @@ use ratatui::style::Style;
 use ratatui::text::Line;
 use ratatui::widgets::{Paragraph, Widget};
 
-use super::{Hint, PLAIN, Screen, run};
+use super::{Hint, PLAIN, Screen, export, run};
 use crate::console::launch::command_line;
 use crate::console::layers::{Stack, stacks, step_text};
 use crate::console::report::layers::{Columns, HEADING_ROWS, rows};
 use crate::console::step::Commands;
 use crate::console::tui::dialog::{Dialog, item};
 use crate::console::tui::jobs::Tried;
-use crate::console::tui::look::{BAD, DOUBT, STRONG};
+use crate::console::tui::look::{BAD, DOUBT, FAINT, STRONG};
 use crate::console::tui::state::State;
 use crate::console::tui::text::width;
 use crate::console::tui::update::{Effect, level_step, stepped, vertical_step};
@@ -33,6 +33,7 @@ pub static SCREEN: Screen = Screen {
             ("←→", "benchmark"),
             ("a", "added"),
             ("f", "find the byte"),
+            ("x", "export"),
             ("Esc", "back"),
         ]
     },
@@ -41,11 +42,13 @@ pub static SCREEN: Screen = Screen {
     ..PLAIN
 };
 
+const LEGEND: &str = " a over b: what a adds, if it runs on b.  ~ within the intervals.  * a step";
+
 const HELP: &[Hint] = &[
     ("↑ ↓  ← →", "select a size; a benchmark"),
     ("a", "where both do not fit, show what each layer adds in place of the figures"),
     ("f", "choose a step, and find its exact size"),
-    ("Esc", "go back to the run"),
+    ("x  Esc", "export the run; go back to it"),
     ("", ""),
     ("a over b", "what a adds, if it runs on b: microseconds, or a share of the rate"),
     ("~", "the intervals overlap"),
@@ -90,7 +93,10 @@ fn draw(state: &State, area: Rect, buffer: &mut Buffer) {
     };
     let headings = headings.into_iter().map(|line| Line::styled(format!(" {line}"), STRONG));
     let body = pane::in_sight(0..lines.len(), selected, room).map(row);
-    Paragraph::new(headings.chain(body).collect_vec()).render(inside, buffer);
+    // It shows where the table leaves room.
+    let legend = ["", LEGEND].map(|text| Line::styled(text, FAINT));
+    let legend = legend.into_iter().filter(|_| !stack.pairs.is_empty());
+    Paragraph::new(headings.chain(body).chain(legend).collect_vec()).render(inside, buffer);
 }
 
 fn on_key(state: &mut State, key: KeyEvent) -> Option<Effect> {
@@ -105,6 +111,7 @@ fn on_key(state: &mut State, key: KeyEvent) -> Option<Effect> {
             Some(menu) => state.dialog = Some(menu),
             None => state.say(DOUBT, "No curve here has a step that can be measured again"),
         },
+        KeyCode::Char('x') => export::shown(state),
         KeyCode::Esc => state.go_to(&run::SCREEN),
         _ => {}
     }

@@ -12,6 +12,7 @@ use crate::console::tui::form::{FIELDS, Form};
 use crate::console::tui::jobs::files::{Content, path_of};
 use crate::console::tui::jobs::preview::{Entry, NO_PROFILE, Preview, entry};
 use crate::console::tui::jobs::{Job, Tried};
+use crate::console::tui::look::DOUBT;
 use crate::console::tui::state::State;
 use crate::console::tui::text::has_words;
 use crate::console::tui::update::{Effect, start, stepped, vertical_step};
@@ -245,6 +246,9 @@ fn on_key(state: &mut State, key: KeyEvent) -> Option<Effect> {
     let picker = &mut state.picker;
     match key.code {
         _ if picker.editing.is_some() => picker.on_edit_key(key),
+        KeyCode::Enter if picker.listed().is_empty() => {
+            state.say(DOUBT, "No profile has these words. Esc shows them all");
+        }
         KeyCode::Enter => {
             let form = picker.form.clone();
             return start(state, form, None);

@@ -63,14 +63,22 @@ fn hints(state: &State) -> Vec<Hint> {
             (true, None, Some(_)) => &[("Space", "freeze"), ("S", "skip")],
         });
     }
-    hints.extend(running.then_some(("s", "stop")));
+    if watch.open_failure().is_none() && !running {
+        let mut backends = watch.live.result.launches.iter().map(|launch| launch.backend);
+        hints.extend((!backends.all_equal()).then_some(("y", "layers")));
+        hints.extend(state.running().map(|_| ("Esc", "close")));
+    }
+    hints.extend(state.running().map(|_| ("s", "stop")));
     hints
 }
 
 fn on_key(state: &mut State, key: KeyEvent) -> Option<Effect> {
+    if key.code == KeyCode::Char('s') && state.running().is_some() {
+        state.set_opened(None);
+        return stop(state);
+    }
     let watch = state.opened.as_mut().or(state.started.as_mut())?;
     match key.code {
-        KeyCode::Char('s') if watch.is_running() => return stop(state),
         KeyCode::Char('r') => {
             if let Some(point) = watch.open_failure().and_then(|failure| failure.point) {
                 watch.select(point);

@@ -105,9 +105,28 @@ fn of_thousands_of_results_only_those_near_the_selection_are_read() {
 fn a_result_can_be_read_during_a_run_which_goes_on() {
     let mut viewer = Viewer::after(3);
     viewer.saved = vec![("old.json".into(), Ok(launched_six_times(1.0)))];
-    assert_eq!(viewer.press("5\ns"), "");
+    assert_eq!(viewer.press("5\n"), "");
+    viewer.shows("quick (saved)");
     viewer.send([measured(&plan(), 4, 1, true)]);
     assert_eq!(viewer.watch().name(), "old.json");
     viewer.press("\x1b2");
     assert_eq!(viewer.watch().live.tally.done(), 5);
+    assert_eq!(viewer.press("5\ns"), "Stop");
+}
+
+#[test]
+fn a_saved_result_gives_way_to_a_failure_of_the_run() {
+    let mut viewer = Viewer::after(3);
+    viewer.saved = vec![("old.json".into(), Ok(launched_six_times(1.0)))];
+    viewer.press("5\n");
+    viewer.send(stale_data(4));
+    viewer.shows("stale data");
+}
+
+#[test]
+fn enter_runs_no_profile_that_the_filter_hides() {
+    let mut viewer = Viewer::picker();
+    viewer.press("/zzz\n\n");
+    viewer.shows("No profile has these words");
+    assert!(!viewer.state.is_starting);
 }

@@ -50,6 +50,9 @@ fn a_baseline_with_the_results_file_name_is_told_apart_and_exported() {
     viewer.press("↓↓\n");
     write_to(&mut viewer, &folder.path().join("r.xml")).unwrap();
     assert!(std::fs::read_to_string(folder.path().join("r.xml")).unwrap().contains("<failure"));
+    viewer.press("xG\n↓↓\n");
+    write_to(&mut viewer, &folder.path().join("r.xml")).unwrap();
+    assert!(!std::fs::read_to_string(folder.path().join("r.xml")).unwrap().contains("<failure"));
 }
 
 #[test]

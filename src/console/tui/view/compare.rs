@@ -16,7 +16,7 @@ use crate::console::tui::jobs::comparisons::Compared;
 use crate::console::tui::look::{ACCENT, BAD, DOUBT, FAINT, GOOD, STRONG};
 use crate::console::tui::screens::compare::{all, chosen, findings};
 use crate::console::tui::state::State;
-use crate::console::tui::text::{fit, wrap};
+use crate::console::tui::text::{fit, width, wrap};
 use crate::model::case::Case;
 use crate::model::comparison::{Change, Comparison, PointChange, Verdict, signed_percent};
 use crate::model::units::{counted, megabytes, micros, percent_text, size_text};
@@ -71,7 +71,8 @@ pub fn draw(state: &State, area: Rect, buffer: &mut Buffer) {
     let [upper, lower] = Layout::vertical([Fill(1), Length(height)]).spacing(JOINED).areas(area);
     let note =
         format!("µs · margin {}{}", state.look.plus_minus(), percent_text(comparison.margin));
-    let upper = pane::frame(&compared.title, &note, upper, buffer);
+    let title = fit(&compared.title, columns.saturating_sub(width(&note) + 5));
+    let upper = pane::frame(&title, &note, upper, buffer);
     Paragraph::new(table(state, comparison, compared.name, selected, upper)).render(upper, buffer);
     let notes = notes.into_iter().map(|line| Line::from(format!(" {line}")));
     Paragraph::new(notes.collect_vec()).render(pane::frame("Findings", "", lower, buffer), buffer);
@@ -104,7 +105,7 @@ fn notes(state: &State, compared: &Compared, selected: usize) -> Vec<String> {
     let rate = |ns: Option<f64>| point.rate(ns?).map(megabytes);
     let rates = rate(point.time.base_ns)
         .zip(rate(point.time.new_ns))
-        .map(|(base, new)| format!("{base} → {new} MB/s"));
+        .map(|(base, new)| format!("{base} → {new} MB/s in the typical window"));
     let own = rates
         .into_iter()
         .chain(point.reason.clone())

@@ -4,7 +4,7 @@ use ratatui::text::{Line, Span};
 
 use crate::console::tui::look::{DOUBT, FAINT, STRONG};
 use crate::console::tui::text::{file_name, fit, width};
-use crate::console::tui::watch::Watch;
+use crate::console::tui::watch::{Origin, Watch};
 
 /// The least that is kept of a library's name, which can be a paragraph.
 const LIBRARY_COLUMNS: usize = 18;
@@ -12,7 +12,8 @@ const LIBRARY_COLUMNS: usize = 18;
 pub fn lines(watch: &Watch, columns: u16) -> Vec<Line<'static>> {
     let run = watch.shown();
     let columns = usize::from(columns) - 2;
-    let name = format!(" {} · ", fit(&file_name(run.result.name.as_ref()), columns / 5));
+    let saved = if matches!(watch.origin, Origin::File(_)) { " (saved)" } else { "" };
+    let name = format!(" {}{saved} · ", fit(&file_name(run.result.name.as_ref()), columns / 5));
     let columns = columns + 1 - width(&name);
     let line = |rest: Span<'static>| Line::from_iter([Span::styled(name, STRONG), rest]);
     let launch = run.cases[watch.case()].launch;

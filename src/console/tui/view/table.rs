@@ -139,6 +139,8 @@ fn interval(point: &Point, look: Look) -> Span<'static> {
         }
     };
     let (text, style) = match relative.filter(|relative| relative.is_finite()) {
+        // So wide an interval is lopsided.
+        Some(1.0..) => (">100%".into(), Style::new()),
         Some(relative) => {
             let decimals = usize::from(relative < 0.0995);
             (format!("{}{:.decimals$}%", look.plus_minus(), relative * 100.0), Style::new())
