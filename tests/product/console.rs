@@ -48,8 +48,14 @@ impl Terminal<'_> {
     }
 
     pub fn shows(&self, text: &str) -> &Self {
+        let mut last = String::new();
         eventually(&format!("the screen shows `{text}`"), || {
-            self.tmux(&["capture-pane", "-p"]).contains(text).then_some(())
+            let screen = self.tmux(&["capture-pane", "-p"]);
+            if screen != last {
+                println!("waiting for `{text}`:\n{screen}");
+            }
+            last = screen;
+            last.contains(text).then_some(())
         });
         self
     }
@@ -122,7 +128,9 @@ fn a_profile_is_picked_edited_saved_run_twice_compared_and_exported() {
     terminal.shows("$ fabscope run lab.toml --sizes 8..32").shows("3 points");
     terminal.press(&["w", "mine", "Enter"]).shows("Saved as");
     terminal.press(&["Enter"]).shows("complete").shows("Open MPI").shows("3/3");
-    terminal.press(&["1", "e", "Down", "Down", "2", "Enter", "Enter"]);
+    // Or the first run, still on the screen, would pass for the second.
+    terminal.press(&["1"]).shows("[1 Profiles]");
+    terminal.press(&["e", "Down", "Down", "2", "Enter", "Enter"]);
     terminal.shows("[2 Run]").shows("complete").press(&["3", "b"]).shows("2/2");
     terminal
         .press(&["Enter"])
