@@ -12,11 +12,11 @@ fn one_wrong_element_on_a_rank_that_is_not_the_root_is_found(backend: &str) {
     let faults = [
         ("allreduce", 37, 36, FaultKind::WrongResult),
         ("bcast", 63, 63, FaultKind::Corrupt),
-        ("alltoall", 70, 70, FaultKind::Corrupt),
+        ("alltoall", 78, 78, FaultKind::Corrupt),
     ];
     for (benchmark, byte, offset, kind) in faults {
         let flags = format!(
-            "{backend} --ranks 3 --sizes 64 {CHECK_ALL} --inject flip,rank=2,at=3,offset={byte}"
+            "{backend} --ranks 3 --sizes 72 {CHECK_ALL} --inject flip,rank=2,at=3,offset={byte}"
         );
         let done = run(&format!("fabscope run --benchmark {benchmark} {flags}")).exits(3);
         let fault = done.fault();

@@ -172,8 +172,10 @@ fn bad_flags_and_files_are_named() {
 fn a_dry_run_shows_points_memory_time_and_commands_and_saves_nothing() {
     let flags = "--benchmark bandwidth --backend tcp,libfabric --provider nonesuch --validate all";
     let done = run(&format!("fabscope run {flags} --dry-run")).exits(0);
-    let done =
-        done.prints("512 MiB").prints("46 points in about").prints("fabscope worker  (2 times)");
+    let done = done
+        .prints("512 MiB")
+        .prints("46 points in about")
+        .prints("fabscope worker  (the first of 2)");
     assert!(done.prints("cannot run here: libfabric").saved.is_none());
 }
 

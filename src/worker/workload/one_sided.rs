@@ -192,8 +192,10 @@ impl<L: Capabilities> Workload<L> for OneSided<'_, L> {
             checked = data.check(batch, operations, exposed, own, saboteur.as_deref_mut());
         })?;
         let repeated = data.find_repeated_fetch(group, *link, batch)?;
-        let late = || self.arrivals.first_late(self.own.view(link.memory()));
-        Ok(checked.and_then(|count| repeated.or_else(late).map_or(Ok(count), Err)))
+        // An injected fault changes the bytes after they were noted.
+        let late =
+            self.arrivals.first_late(self.own.view(link.memory())).filter(|_| saboteur.is_none());
+        Ok(checked.and_then(|count| repeated.or(late).map_or(Ok(count), Err)))
     }
 
     fn finish(self: Box<Self>, link: &mut L) -> Result<()> {
