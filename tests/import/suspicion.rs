@@ -71,6 +71,7 @@ fn a_report_that_broke_into_a_row_counts() {
     assert!(read(&format!("{row}Fail[cn01:4711] a warning\n")).has_wrong_data());
     let crashed = read(&format!("{row}[cn01:4711] *** Process received signal ***\n"));
     assert_eq!(crashed.status, RunStatus::Failed);
+    assert!(!read(&format!("{row}[cn01:4711] Failed to create a queue\n")).has_wrong_data());
 }
 
 #[test]
@@ -109,6 +110,7 @@ fn a_command_goes_on_after_a_backslash() {
     let with =
         |tls: &str| format!("UCX_TLS={tls} \\\n  mpirun -np 2 \\\n  osu_latency\n{}", latency(1.0));
     refuses(&(with("rc") + &with("tcp")), "--as-launches", "different settings");
+    assert_eq!(read(&format!("{CHECKED}waiting \\\ncn01: Killed\n")).status, RunStatus::Failed);
 }
 
 #[test]

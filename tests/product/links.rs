@@ -129,15 +129,15 @@ fn no_pair_passes_on_a_transport_other_than_the_required_one() {
 #[test]
 fn a_host_that_goes_down_in_the_last_round_is_named_without_its_partner() {
     let scene = Scene::new();
-    // Rank 3 meets rank 2 last, and from then on nothing of theirs gets through.
+    // Rank 3 meets rank 2 last, and from then on no large message of its gets through.
     let goes_down = scene.preload(
         "#include <fcntl.h>\n#include <unistd.h>
-        int MPI_Send(const void *b, int n, MPI_Datatype t, int to, int tag, MPI_Comm c) {
+        int MPI_Isend(const void *b, int n, MPI_Datatype t, int to, int tag, MPI_Comm c, MPI_Request *r) {
             int me;
             PMPI_Comm_rank(MPI_COMM_WORLD, &me);
-            if (me == 2 && to == 3) close(creat(\"down\", 0600));
-            while ((me == 3 || to == 3) && !access(\"down\", F_OK)) sleep(1);
-            return PMPI_Send(b, n, t, to, tag, c);
+            if (n > 60000 && me == 2 && to == 3) close(creat(\"down\", 0600));
+            while (n > 60000 && (me == 3 || to == 3) && !access(\"down\", F_OK)) sleep(1);
+            return PMPI_Isend(b, n, t, to, tag, c, r);
         }",
     );
     let line =

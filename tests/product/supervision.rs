@@ -78,6 +78,17 @@ fn a_killed_rank_is_named_though_its_peer_aborts_first(backend: &str) {
     running.finish().exits(4).says(&format!("(pid {victim}) was killed"));
 }
 
+#[test]
+fn a_rank_that_stays_silent_is_named_beside_its_peers_abort() {
+    let scene = Scene::new();
+    let (running, so_far) = start_endless(&scene, "--backend tcp");
+    let [peer, silent] = [0, 1].map(|rank| so_far.launches[0].ranks[rank].pid);
+    send(silent, Signal::SIGSTOP);
+    eventually("the rank has stopped", || all_threads_are('T', silent).then_some(()));
+    send(peer, Signal::SIGABRT);
+    running.finish().exits(4).says("SIGABRT").says(&format!("(pid {silent}) did not answer"));
+}
+
 fn all_threads_are(state: char, pid: u32) -> bool {
     std::fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten().all(|thread| {
         let stat = std::fs::read_to_string(thread.path().join("stat"));

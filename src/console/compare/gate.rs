@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use super::pairing::Partner;
-use super::{Options, Side, compare, launch_times, paired};
+use super::point::launch_times;
+use super::{Options, Side, compare, paired};
 use crate::model::comparison::{Comparison, Verdict, signed_percent};
 use crate::model::names::first_of;
 use crate::model::result::{LaunchFigure, Point, PointStatus, RunResult};

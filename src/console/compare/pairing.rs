@@ -251,6 +251,11 @@ fn further_variants(
         (entry.point.case.benchmark, entry.point.case.op, entry.point.case.datatype, entry.size)
     };
     let paired = base.iter().zip(partners).filter_map(|(entry, nth)| Some((entry, &new[(*nth)?])));
+    // Repeated runs must not crowd the other cases out of the search.
+    let paired = paired.unique_by(|(base, partner)| {
+        let names = [base, partner].map(|entry| &entry.identity.but_for_variant);
+        (names, base.size, base.env, base.point.status == PointStatus::Ok)
+    });
     let paired = paired.into_group_map_by(|(_, partner)| cell(partner));
     let mut pairs = Vec::new();
     for (entry, is_taken) in new.iter().zip(is_taken).filter(|(it, taken)| !it.skipped && !**taken)

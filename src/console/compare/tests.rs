@@ -7,9 +7,11 @@ use fastrand::Rng;
 use super::gate::Baseline;
 use super::*;
 use crate::model::case::{Case, Validate};
+use crate::model::comparison::Verdict;
 use crate::model::element::Op;
-use crate::model::result::{Failure, FailureKind, Figures, Times, ValidationStatus};
+use crate::model::result::{Failure, FailureKind, Figures, LaunchFigure, Times, ValidationStatus};
 use crate::model::setup::{Fabric, Launch, RankInfo};
+use crate::stats::change::judge;
 
 const STEADY: [f64; 6] = [100.0, 101.0, 99.0, 100.5, 99.5, 100.0];
 

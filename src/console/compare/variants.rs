@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use anyhow::{Context, Result};
 use itertools::Itertools;
 
-use super::each_launch;
+use super::point::each_launch;
 use crate::model::comparison::{BestVariant, Change, DEFAULT_MARGIN, Verdict};
 use crate::model::result::{Point, RunResult, ValidationStatus};
 use crate::stats::change::{gross_factor, judge};

@@ -76,8 +76,8 @@ pub struct Log<'a> {
     /// The place in `runs` of each source's last.
     last_of: HashMap<String, usize>,
     rows: usize,
-    /// The lines so far of a command that goes on.
-    continued: String,
+    /// The line in which a command goes on, and its text so far.
+    continued: Option<(usize, String)>,
     /// In the part of a log of `runfabtests.sh` that has what the server printed.
     pub is_servers: bool,
 }
@@ -96,7 +96,7 @@ impl<'a> Log<'a> {
             ucx_server: ServerNotes::default(),
             last_of: HashMap::new(),
             rows: 0,
-            continued: String::new(),
+            continued: None,
             is_servers: false,
         }
     }
@@ -135,8 +135,11 @@ impl<'a> Log<'a> {
     pub fn reject(&mut self, run: usize, line: &Line) -> Result<()> {
         self.runs[run].damaged.push(line.number);
         self.runs[run].is_cut_short = true;
-        // What broke it is often the report of a failure.
-        if line.cells().iter().any(|cell| cell.starts_with("Fail")) {
+        // What broke it is often the report of a failure. `Failed to open` is no verdict.
+        let is_verdict = |cell: &str| {
+            cell.strip_prefix("Fail").is_some_and(|rest| !rest.starts_with(char::is_lowercase))
+        };
+        if line.cells().iter().any(|cell| is_verdict(cell)) {
             self.runs[run].wrong_data.get_or_insert_with(|| quote(line));
         }
         self.note(line)
@@ -144,15 +147,7 @@ impl<'a> Log<'a> {
 
     /// Looks at a line that is no reader's.
     pub fn note(&mut self, line: &Line) -> Result<()> {
-        if let Some(start) = line.text.strip_suffix('\\') {
-            self.continued.push_str(start);
-            return Ok(());
-        }
-        if !self.continued.is_empty() {
-            let whole = std::mem::take(&mut self.continued) + " " + &line.text;
-            let (text, source) = (whole.as_str().into(), line.source.clone());
-            return self.note(&Line { text, raw: &whole, source, ..*line });
-        }
+        let stands_alone = !self.is_part_of_a_command(line);
         if !line.source.is_empty() {
             self.is_servers = line.source == "server_stdout:";
         }
@@ -186,10 +181,25 @@ impl<'a> Log<'a> {
             }
         } else if line.text.starts_with('|') {
             self.ucx_server.take(&line.text);
-        } else if let Some(command) = Command::read(&line.text) {
+        } else if stands_alone && let Some(command) = Command::read(&line.text) {
             self.commands.add(command);
         }
         Ok(())
+    }
+
+    /// Joins the lines that end in a backslash, and reads the command once it is whole.
+    fn is_part_of_a_command(&mut self, line: &Line) -> bool {
+        let start = self.continued.take().filter(|(number, _)| *number == line.number);
+        match (start.map(|(_, start)| start), line.text.strip_suffix('\\')) {
+            (None, None) => return false,
+            (start, Some(part)) => {
+                self.continued = Some((line.number + 1, start.unwrap_or_default() + " " + part))
+            }
+            (Some(start), None) => Command::read(&(start + " " + &line.text))
+                .into_iter()
+                .for_each(|it| self.commands.add(it)),
+        }
+        true
     }
 
     /// Any rank may tell of trouble, and so may the launcher.

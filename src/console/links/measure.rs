@@ -80,7 +80,8 @@ impl Steps<'_, '_, '_> {
                 self.scan.pair(*edge).status == PointStatus::Ok && !self.scan.losses.has_lost(*edge)
             };
             let witness = self.hosts.iter().map(|partner| (host, *partner)).find(has_worked);
-            self.measure_both(witness.as_slice()).await?;
+            // Not latency: small messages may still pass, and would clear the host.
+            self.measure(Metric::Bandwidth, witness.as_slice()).await?;
         }
         Ok(())
     }

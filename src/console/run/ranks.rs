@@ -1,6 +1,6 @@
 //! The ranks of one launch, under watch: their messages in order, or the trouble that ends them.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{BTreeSet, HashSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
@@ -272,12 +272,18 @@ impl<'a> Ranks<'a> {
 
     async fn root_cause(&mut self, first: Sign) -> Trouble {
         self.warn_of_pause();
-        let signs = self.call_the_roll(first).await;
-        let (aborted, cause) = (cause::aborted(&signs), cause::among(signs));
+        let (signs, unheard) = self.call_the_roll(first).await;
+        let (aborted, mut cause) = (cause::aborted(&signs), cause::among(signs));
         for (kind, rank) in &mut self.troubled {
             if aborted.contains(rank) && cause.rank != Some(*rank) {
                 *kind = FailureKind::Error;
             }
+        }
+        // A host that has lost its power closes no link, but a busy one can be late too.
+        if let Trouble::Failed { message, .. } = &mut cause.trouble
+            && !unheard.is_empty()
+        {
+            *message += &format!("; {} did not answer after that", self.names(&unheard));
         }
         if !aborted.is_empty() {
             aborted.into_iter().for_each(|rank| self.send(rank, Down::Finish));
@@ -287,16 +293,17 @@ impl<'a> Ranks<'a> {
         cause.trouble
     }
 
-    /// Gives all signs of trouble. A rank that is being killed is the last to be heard of.
-    async fn call_the_roll(&mut self, first: Sign) -> Vec<Sign> {
+    /// Gives all signs of trouble, and the ranks that stay silent. One that is being killed is the
+    /// last to be heard of.
+    async fn call_the_roll(&mut self, first: Sign) -> (Vec<Sign>, Vec<Rank>) {
         self.send_all(&Down::RollCall);
-        let mut unheard: HashSet<Rank> = self.hellos().map(|hello| hello.rank).collect();
+        let mut unheard: BTreeSet<Rank> = self.hellos().map(|hello| hello.rank).collect();
         unheard.retain(|rank| !self.gone.contains(rank) && Some(*rank) != first.rank);
         let (start, mut signs) = (tokio::time::Instant::now(), vec![first]);
         loop {
             let deadline = start + if unheard.is_empty() { AFTERMATH } else { TO_ANSWER };
             let next = tokio::time::timeout_at(deadline, self.links.incoming.recv());
-            let Ok(Some(incoming)) = next.await else { return signs };
+            let Ok(Some(incoming)) = next.await else { return (signs, Vec::from_iter(unheard)) };
             if let Incoming::Message(rank, Up::Present | Up::Crashed { .. })
             | Incoming::Closed(rank) = &incoming
             {
