@@ -85,6 +85,14 @@ impl Record {
         typical.and_then(|t| Some(reach(t.value, t.ci95?))).is_some_and(|reach| reach <= precision)
     }
 
+    /// Whether the slowest sample alone lifts the mean, and so lowers the rate, by over a tenth.
+    pub fn rests_on_a_stall(&self) -> bool {
+        let (Some((_, slowest)), Some(typical)) = (self.extremes_ps, self.means.typical()) else {
+            return false;
+        };
+        nanoseconds(slowest) - typical.value > 0.1 * typical.value * self.iterations() as f64
+    }
+
     /// `totals` has the picoseconds of each member whose clock counts, if there are several.
     pub fn figures(&self, case: &Case, size: u64, totals: &[(Member, u64)]) -> Figures {
         let (Some(times), Some(slowest), Some(mean)) =

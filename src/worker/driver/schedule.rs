@@ -35,6 +35,8 @@ const WARMUP_BYTES: u64 = 128 * MIB;
 const PATIENCE: Duration = Duration::from_secs(2);
 /// Or, in a hurry, up to this many times.
 const HURRIED_PATIENCE: u32 = 4;
+/// A point whose mean rests on a stall may take this many times its `time`, to put that in proportion.
+const STALLED_PATIENCE: u32 = 5;
 /// Sampled checks take about one part in this many of a point's time.
 const CHECK_SHARE: u32 = 10;
 /// Enough for every outcome of every op.
@@ -185,8 +187,10 @@ impl<R: Runner> Schedule<'_, R> {
             return record.attempts() >= total;
         }
         let has_interval = record.rounds >= MIN_ROUNDS && record.batches >= MIN_BATCHES as u64;
+        let may_dilute = !self.runner.is_in_a_hurry() && point.spent < self.time * STALLED_PATIENCE;
+        let is_settled = point.spent >= self.time || record.is_within(self.case.precision);
         point.spent >= self.patience
-            || has_interval && (point.spent >= self.time || record.is_within(self.case.precision))
+            || has_interval && is_settled && !(may_dilute && record.rests_on_a_stall())
     }
 
     fn warm_up(&mut self, point: &mut Progress) -> Result<()> {
@@ -305,6 +309,8 @@ mod tests {
         lap_ns: F,
         batches: Vec<Batch>,
         finals: Vec<Figures>,
+        /// Added to the first timed lap.
+        stall_ns: u64,
     }
 
     impl<F: Fn(usize) -> u64> Runner for Simulated<F> {
@@ -312,7 +318,11 @@ mod tests {
             let lap = (self.lap_ns)(self.batches.len());
             self.batches.push(*batch);
             if batch.timed {
-                record.add_batch(&Report::timed(0, (0..batch.iterations).map(|_| lap * 1000)));
+                record.add_batch(&Report::timed(
+                    0,
+                    (0..batch.iterations)
+                        .map(|_| (lap + std::mem::take(&mut self.stall_ns)) * 1000),
+                ));
             }
             let time = Duration::from_nanos(lap) * batch.iterations;
             Ok(Outcome { loop_time: time, wall_time: time, faulty: false })
@@ -330,7 +340,8 @@ mod tests {
 
     fn simulate<F: Fn(usize) -> u64>(case: Case, sizes: usize, lap_ns: F) -> Simulated<F> {
         let points = Vec::from_iter((0..sizes).map(|index| (index, 8)));
-        let mut fabric = Simulated { case: case.clone(), lap_ns, batches: vec![], finals: vec![] };
+        let mut fabric =
+            Simulated { case: case.clone(), lap_ns, batches: vec![], finals: vec![], stall_ns: 0 };
         measure(&case, &points, false, &mut fabric).unwrap();
         fabric
     }
@@ -341,6 +352,20 @@ mod tests {
         assert_eq!((steady.rounds, steady.converged), (Some(MIN_ROUNDS), Some(true)));
         let noisy = &simulate(pingpong(), 1, |batch| 200 + batch as u64 * 37 % 200).finals[0];
         assert!(noisy.rounds > steady.rounds && noisy.converged == Some(false));
+    }
+
+    #[test]
+    fn one_stall_does_not_decide_the_mean() {
+        let mut fabric = Simulated {
+            case: pingpong(),
+            lap_ns: |_| 200,
+            batches: vec![],
+            finals: vec![],
+            stall_ns: 4_000_000,
+        };
+        measure(&pingpong(), &[(0, 8)], false, &mut fabric).unwrap();
+        let times = fabric.finals[0].time_ns.clone().unwrap();
+        assert!(times.max > Some(4e6) && times.mean <= 1.1 * times.typical, "{times:?}");
     }
 
     #[test]
