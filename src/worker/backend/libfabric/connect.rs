@@ -31,10 +31,14 @@ pub fn connect(mut endpoint: Endpoint, wiring: &Wiring, cq_data: bool) -> Result
     let names = exchange_names(&endpoint, wiring)?;
     endpoint.reach(wiring.me, names)?;
     let is_reliable = endpoint.terms().is_reliable();
+    let pools_lazily = endpoint.terms().provider == "tcp;ofi_rxm" && endpoint.terms().tagged;
     let mut link = Link::new(endpoint, wiring, cq_data)?;
 
     if is_shm || is_reliable && wiring.members <= MOST_GREETED && wiring.first_pair.is_none() {
         greet_all(&mut link, wiring)?;
+        if pools_lazily && wiring.members > 1 {
+            send_one_unexpected(&mut link, wiring)?;
+        }
     }
     // Every peer has sent a message through the file, and so has mapped it. Knowing the address
     // is not enough: newer libraries map a peer at first use.
@@ -76,6 +80,16 @@ fn greet_all(link: &mut Link, &Wiring { me, members, .. }: &Wiring) -> Result<()
             .with_context(|| format!("cannot connect to member {to} and from member {from}"))?;
     }
     Ok(())
+}
+
+/// The first message that finds no receive makes the provider grow a pool, which takes milliseconds.
+fn send_one_unexpected(link: &mut Link, &Wiring { me, members, .. }: &Wiring) -> Result<()> {
+    let (to, from, empty) = ((me + 1) % members, (me + members - 1) % members, Span::default());
+    link.post_recv(from, Tag::Group, empty)?;
+    link.post_send(to, Tag::Ack, empty)?;
+    link.post_send(to, Tag::Group, empty)?;
+    link.wait_all()?;
+    link.recv(from, Tag::Ack, empty)
 }
 
 /// A slower peer may still need an answer from this provider, and `exchange` blocks. So a second
